@@ -1,0 +1,168 @@
+"""Adversaries choose which rows of a dataset a classification bandit shows."""
+
+import copy
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from neucb_envs import checks
+from neucb_envs.data.dataset import Dataset
+
+
+class History(NamedTuple):
+    """One run's finished rounds, oldest first. The round being chosen is never among them."""
+
+    rows: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+
+
+class Adversary(ABC):
+    """Subclass this, write ``next_rows``, and pass an instance as ``adversary=``.
+
+    Every run gets its own deep copy at each reset, with ``dataset``, ``horizon`` and a seeded
+    ``rng`` set. Set ``adaptive = False`` if it ignores the history, which is then not kept.
+
+    >>> import gymnasium as gym
+    >>> class RepeatMistakes(Adversary):
+    ...     def next_rows(self, history):
+    ...         if len(history.rows) and history.rewards[-1] == 0:
+    ...             return history.rows[-1]
+    ...         return self.rng.integers(len(self.dataset))
+    >>> env = gym.make("neucb/Digits-v0", adversary=RepeatMistakes())
+    >>> first, _ = env.reset(seed=0)
+    >>> second, reward, *_ = env.step(0)
+    >>> reward, bool((first == second).all())
+    (0.0, True)
+    """
+
+    adaptive = True
+    dataset: Dataset
+    horizon: int
+    rng: np.random.Generator
+
+    def reset(self) -> None:  # noqa: B027
+        """Prepare for a run, once ``dataset``, ``horizon`` and ``rng`` are set."""
+
+    @abstractmethod
+    def next_rows(self, history: History) -> ArrayLike:
+        """The index of the next row, or of several. It is asked again once they are played."""
+
+    def for_run(self, dataset: Dataset, horizon: int, rng: np.random.Generator) -> Self:
+        fresh = copy.deepcopy(self)
+        fresh.dataset, fresh.horizon, fresh.rng = dataset, horizon, rng
+        fresh.reset()
+        return fresh
+
+    def rows_of(self, classes: np.ndarray) -> np.ndarray:
+        """One random row of each given class, drawn with replacement."""
+        order, starts, sizes = self.dataset.by_class
+        return order[starts[classes] + self.rng.integers(sizes[classes])]
+
+
+class WeakestClass(Adversary):
+    """Deb et al. (2024), section 5: after each period, favour the least accurate class.
+
+    The paper leaves the details open. Our reading: accuracy counts the last period only, classes
+    unseen in it are skipped, ties are a seeded choice, and the class gets ``boost`` of the
+    probability on top of an even share of the rest.
+    """
+
+    def __init__(self, period: int = 500, boost: float = 0.5) -> None:
+        self.period = checks.whole("period", period)
+        self.boost = checks.real("boost", boost, 0, 1)
+
+    def next_rows(self, history: History) -> np.ndarray:
+        count = len(self.dataset.arm_labels)
+        shares = np.full(count, 1 / count)
+        if len(history.rows):
+            classes = self.dataset.labels[history.rows[-self.period :]]
+            seen = np.bincount(classes, minlength=count)
+            right = np.bincount(classes, history.rewards[-self.period :], minlength=count)
+            accuracy = np.where(seen > 0, right / np.maximum(seen, 1), np.inf)
+            shares *= 1 - self.boost
+            shares[self.rng.choice(np.flatnonzero(accuracy == accuracy.min()))] += self.boost
+        return self.rows_of(self.rng.choice(count, self.period, p=shares))
+
+
+class Oblivious(Adversary):
+    """A stream fixed by the seed, whatever the agent does."""
+
+    adaptive = False
+
+    def phases(self) -> np.ndarray:
+        """For each round, which of K equal parts of the horizon it lies in."""
+        return np.arange(self.horizon) * len(self.dataset.arm_labels) // self.horizon
+
+
+class Shuffle(Oblivious):
+    """No adversary: a shuffle of the rows, and another when they run out."""
+
+    def next_rows(self, history: History) -> np.ndarray:
+        # The copy frees the part of a large table's shuffle that the run cannot reach.
+        return self.rng.permutation(len(self.dataset))[: self.horizon + 1].copy()
+
+
+class ClassBlocks(Oblivious):
+    """One class at a time, in a seeded order, each for an equal part of the horizon."""
+
+    def next_rows(self, history: History) -> np.ndarray:
+        return self.rows_of(self.rng.permutation(len(self.dataset.arm_labels))[self.phases()])
+
+
+class NewClasses(Oblivious):
+    """Classes join one by one, in a seeded order. Those present are equally likely."""
+
+    def next_rows(self, history: History) -> np.ndarray:
+        order = self.rng.permutation(len(self.dataset.arm_labels))
+        return self.rows_of(order[self.rng.integers(self.phases() + 1)])
+
+
+class Drift(Oblivious):
+    """A seeded sample of the rows, in order along the table's first principal component."""
+
+    def next_rows(self, history: History) -> np.ndarray:
+        rows = np.resize(self.rng.permutation(len(self.dataset)), self.horizon)
+        return rows[np.argsort(self.dataset.principal_scores[rows], kind="stable")]
+
+
+class RowOrder(Oblivious):
+    """The user's own order, from its start again if the horizon is longer."""
+
+    def __init__(self, rows: np.ndarray) -> None:
+        self.rows = rows
+
+    def next_rows(self, history: History) -> np.ndarray:
+        return self.rows
+
+
+ADVERSARIES: dict[str, type[Adversary]] = {
+    "weakest-class": WeakestClass,
+    "class-blocks": ClassBlocks,
+    "new-classes": NewClasses,
+    "drift": Drift,
+}
+
+
+def make_adversary(value: Any, dataset: Dataset) -> Adversary:
+    """Resolve ``adversary=``: None, a name, ``{"name": …, **arguments}``, rows or an instance."""
+    if value is None:
+        return Shuffle()
+    if isinstance(value, Adversary):
+        return value
+    if callable(value):
+        raise ValueError(f"adversary must be an instance of an Adversary subclass, not {value!r}")
+    if not isinstance(value, str | Mapping):
+        return RowOrder(dataset.check_rows(value, "adversary"))
+    arguments = {"name": value} if isinstance(value, str) else dict(value)
+    name = arguments.pop("name", None)
+    if name not in ADVERSARIES:
+        raise checks.unknown("adversary", name, ADVERSARIES)
+    valid = inspect.signature(ADVERSARIES[name]).parameters
+    for key in arguments.keys() - valid.keys():
+        raise checks.unknown(f"argument of {name}", key, ["name", *valid])
+    return ADVERSARIES[name](**arguments)

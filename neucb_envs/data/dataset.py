@@ -1,0 +1,92 @@
+"""An encoded, labelled table, held in memory once."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+MAX_CELLS = 500_000_000
+"""Rows × encoded features: 2 GB of float32."""
+
+MAX_CLASSES = 1_000
+
+
+class DataWarning(UserWarning):
+    """Tells how a table was changed on its way in."""
+
+
+def check_size(rows: int, columns: int) -> None:
+    if rows * columns > MAX_CELLS:
+        raise ValueError(
+            f"The table has {rows:,} rows × {columns:,} features, over the limit of"
+            f" {MAX_CELLS:,} cells. Sample its rows or drop some columns"
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Read-only ``(n, d)`` float32 features, and for each row the arm that is its class.
+
+    ``notes`` say what was done to the table. ``encoding`` is the fitted encoder, as JSON data.
+    """
+
+    features: np.ndarray
+    labels: np.ndarray
+    arm_labels: tuple[str, ...]
+    feature_names: tuple[str, ...]
+    notes: tuple[str, ...]
+    encoding: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        self.features.flags.writeable = self.labels.flags.writeable = False
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __repr__(self) -> str:
+        rows, columns = self.features.shape
+        return f"Dataset({rows} rows, {columns} features, {len(self.arm_labels)} classes)"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of everything that an agent can meet."""
+        digest = hashlib.sha256(repr(self.features.shape).encode())
+        digest.update(self.features.data)
+        digest.update(self.labels.data)
+        return digest.hexdigest()
+
+    @cached_property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each feature's least and greatest value, moved apart where they are equal."""
+        low, high = self.features.min(0), self.features.max(0)
+        return low, np.where(high > low, high, high + np.maximum(1, np.abs(high)))
+
+    @cached_property
+    def by_class(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows sorted by class, with each class's start and size in that order."""
+        sizes = np.bincount(self.labels)
+        return np.argsort(self.labels, kind="stable"), np.cumsum(sizes) - sizes, sizes
+
+    @cached_property
+    def principal_scores(self) -> np.ndarray:
+        """Each row's place along the first principal component of up to 20,000 of them."""
+        from sklearn.decomposition import PCA
+
+        sample = self.features[:: -(-len(self) // 20_000)].astype(np.float64)
+        with np.errstate(invalid="ignore"):  # a table of equal rows explains 0/0 of its variance
+            direction = PCA(1, random_state=0).fit(sample).components_[0]
+        return np.einsum("nd,d->n", self.features, direction)
+
+    def check_rows(self, rows: Any, source: str) -> np.ndarray:
+        indices = np.atleast_1d(rows)
+        if indices.ndim != 1 or not len(indices) or indices.dtype.kind not in "iu":
+            raise ValueError(f"{source} must give one or more integer row indices, not {rows!r}")
+        outside = indices[(indices < 0) | (indices >= len(self))]
+        if len(outside):
+            raise ValueError(f"{source} gave row {outside[0]}; rows run from 0 to {len(self) - 1}")
+        return indices.astype(np.int64)

@@ -1,0 +1,99 @@
+"""Makes a dataset of a table with a label column."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neucb_envs import checks
+from neucb_envs.data import cells, encoder
+from neucb_envs.data.dataset import MAX_CLASSES, Dataset, check_size
+
+
+def join_arrays(x: Any, y: Any) -> tuple[pd.DataFrame, str]:
+    """``(X, y)`` as one frame, and the name of its label column."""
+    if not hasattr(x, "shape"):
+        x = np.asarray(x, dtype=object)
+    labels = y.to_numpy() if isinstance(y, pd.Series | pd.DataFrame) else np.asarray(y)
+    if len(x.shape) != 2 or labels.shape not in ((x.shape[0],), (x.shape[0], 1)):
+        raise ValueError(f"X must be (n, d) and y (n,), but they are {x.shape} and {labels.shape}")
+    check_size(*x.shape)
+    if not isinstance(x, pd.DataFrame):
+        values = x.toarray() if hasattr(x, "toarray") else np.asarray(x)
+        x = pd.DataFrame(values, columns=[f"x{i}" for i in range(x.shape[1])], copy=False)
+    column = pd.DataFrame({"(y)": labels.ravel()})
+    return pd.concat([x.infer_objects().reset_index(drop=True), column], axis=1), "(y)"
+
+
+def labelled_rows(frame: pd.DataFrame, label: str) -> tuple[pd.DataFrame, list[str]]:
+    """The rows with something in the column ``label``, and notes on the others."""
+    codes, names = cells.categories(frame[label])
+    notes, keep = [], codes >= 0
+    if cells.key(label) in (keys := [cells.key(name) for name in names]):
+        suspects = np.flatnonzero(codes == keys.index(cells.key(label)))
+        header = [cells.key(name) for name in frame.columns]
+        repeats = [i for i in suspects[:1000] if list(map(cells.key, frame.iloc[i])) == header]
+        keep[repeats] = False
+        if repeats:
+            notes.append(f"Dropped {len(repeats):,} row(s) that repeat the header")
+    unlabelled = frame[codes < 0].astype("string").fillna("")
+    if len(unlabelled):
+        count = unlabelled.apply(lambda column: column.str.strip() != "").any(axis=1).sum()
+        if count:  # wholly blank rows are layout, not data
+            notes.append(f"Dropped {count:,} row(s) with nothing in {label!r}")
+    return (frame if keep.all() else frame[keep]), notes
+
+
+def to_dataset(
+    frame: pd.DataFrame,
+    target: str | None,
+    drop: Sequence[str],
+    scaling: str,
+    note_constant: bool = True,
+) -> Dataset:
+    columns = f"The columns are: {checks.listing(frame.columns)}"
+    if target is None:
+        raise ValueError(f"Name the label column as the target. {columns}")
+    target = cells.find_column(frame, target, "target column")
+    dropped = {target, *(cells.find_column(frame, name, "column to drop") for name in drop)}
+    frame, notes = labelled_rows(frame, target)
+    labels, names = cells.categories(frame[target])
+    if fault := _target_fault(frame[target], labels, names):
+        raise ValueError(f"The target {target!r} {fault}. {columns}")
+    rest = frame.drop(columns=list(dropped))
+    fitted, features, told = encoder.fit(rest, scaling, note_constant)
+    if not fitted.columns:
+        raise ValueError(". ".join(["No column is left to use as a feature", *told, columns]))
+    if leaks := [c.name for c in fitted.columns if _is_copy(rest[c.name], labels, len(names))]:
+        told.append(f"Kept, though they repeat the label exactly: {checks.listing(leaks)}")
+    return Dataset(
+        features, labels, tuple(names), fitted.feature_names, (*notes, *told), fitted.to_json()
+    )
+
+
+def _target_fault(column: pd.Series, labels: np.ndarray, names: list[str]) -> str | None:
+    if not len(labels):
+        return "has no rows with a label"
+    if len(names) == 1:
+        return f"has only one class, {names[0]!r}"
+    values = pd.to_numeric(pd.Series(names).str.replace(",", "."), errors="coerce")
+    mostly_single = (np.bincount(labels) == 1).mean() > 0.25
+    if values.notna().all() and not isinstance(column.dtype, pd.CategoricalDtype):
+        many, fractions = len(names) > 20, (values % 1 != 0).any()
+        if many + fractions + mostly_single >= 2 or len(names) > MAX_CLASSES:
+            return f"looks continuous, with {len(names):,} distinct numbers. Bin it into classes"
+    if len(names) > MAX_CLASSES:
+        return f"has {len(names):,} classes, over the limit of {MAX_CLASSES:,}"
+    if len(names) == len(labels) > 20:
+        return "differs in every row, like an id"
+    return None
+
+
+def _is_copy(column: pd.Series, labels: np.ndarray, classes: int) -> bool:
+    """Whether a column is the label under other names."""
+    for rows in (slice(200), slice(None)):  # the first rows clear nearly every column cheaply
+        codes, values = pd.factorize(column.iloc[rows], use_na_sentinel=False)
+        if len(values) > classes or len(np.unique(codes * classes + labels[rows])) != len(values):
+            return False
+    return len(labels) >= 20

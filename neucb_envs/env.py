@@ -1,0 +1,114 @@
+"""The Gymnasium faces of ``Runs``: a single environment and a native vector environment."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from neucb_envs import checks
+from neucb_envs.rendering import draw_regret
+from neucb_envs.runs import Runs
+
+_METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 30}
+
+
+class _Face:
+    """What the two faces share."""
+
+    render_mode: str | None
+
+    def _open(self, name: str, count: int, render_mode: str | None, arguments: Any) -> None:
+        if render_mode not in (None, "rgb_array"):
+            raise checks.unknown("render_mode", render_mode, _METADATA["render_modes"])
+        self.render_mode = render_mode
+        self._runs = Runs(name, count, render_mode is not None, **arguments)
+        self.horizon = self._runs.horizon
+        self.expected_reward_range = self._runs.problem.expected_reward_range
+        vars(self).update(self._runs.problem.facts())
+
+    def _start(self, seeds: Sequence[int | None]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        first = self._runs.reset(seeds)
+        vars(self).update(self._runs.problem.facts())
+        return first
+
+    def _frames(self) -> tuple[np.ndarray, ...]:
+        return tuple(draw_regret(r, self.horizon) for r in self._runs.regrets[: self._runs.t].T)
+
+
+class BanditEnv(_Face, gym.Env):
+    """One run of a bandit. The episode is the whole run: it is truncated at ``horizon``."""
+
+    metadata = _METADATA
+
+    def __init__(self, name: str, render_mode: str | None = None, **arguments: Any) -> None:
+        self._open(name, 1, render_mode, arguments)
+        self.observation_space = self._runs.problem.observation_space
+        self.action_space = gym.spaces.Discrete(self._runs.problem.num_arms)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        obs, info = self._start([seed])
+        super().reset(seed=None if seed is None else int(seed))
+        return obs[0], self._single(info)
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        obs, rewards, info = self._runs.step(np.asarray(action).reshape(-1))
+        return obs[0], rewards.item(), False, self._runs.finished, self._single(info)
+
+    def render(self) -> Any:
+        return self._frames()[0] if self.render_mode else None
+
+    @staticmethod
+    def _single(info: dict[str, np.ndarray]) -> dict[str, Any]:
+        return {key: value.item() if value.ndim == 1 else value[0] for key, value in info.items()}
+
+
+class BanditVectorEnv(_Face, VectorEnv):
+    """Independent runs. After ``reset(seed=s)``, sub-env i is the single env with seed s + i."""
+
+    def __init__(
+        self, name: str, num_envs: int = 1, render_mode: str | None = None, **arguments: Any
+    ) -> None:
+        self.num_envs = checks.whole("num_envs", num_envs)
+        self._open(name, self.num_envs, render_mode, arguments)
+        self.metadata = {**_METADATA, "autoreset_mode": AutoresetMode.NEXT_STEP}
+        self.single_observation_space = self._runs.problem.observation_space
+        self.single_action_space = gym.spaces.Discrete(self._runs.problem.num_arms)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self._all, self._none = np.ones(self.num_envs, bool), np.zeros(self.num_envs, bool)
+
+    def reset(
+        self, *, seed: Any = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        if options and not np.all(options.get("reset_mask", True)):
+            raise ValueError("The runs move in lockstep, so reset_mask must select all of them")
+        seeds: list[Any] = [None] * self.num_envs
+        if np.ndim(seed):
+            seeds = list(seed)
+            if len(seeds) != self.num_envs:
+                raise ValueError(f"Expected {self.num_envs} seeds, got {len(seeds)}")
+        elif seed is not None:
+            super().reset(seed=checks.whole("seed", seed, 0))
+            seeds = [int(seed) + run for run in range(self.num_envs)]
+        obs, info = self._start(seeds)
+        return obs, self._flagged(info)
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        if self._runs.finished:
+            obs, info = self.reset()
+            return obs, np.zeros(self.num_envs), self._none.copy(), self._none.copy(), info
+        obs, rewards, info = self._runs.step(actions)
+        truncated = self._all if self._runs.finished else self._none
+        return obs, rewards, self._none.copy(), truncated.copy(), self._flagged(info)
+
+    def render(self) -> Any:
+        return self._frames() if self.render_mode else None
+
+    def _flagged(self, info: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Add Gymnasium's ``_key`` arrays, which say which sub-envs gave each key."""
+        return info | {"_" + key: self._all.copy() for key in info}

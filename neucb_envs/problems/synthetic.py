@@ -1,0 +1,161 @@
+"""Unit-norm Gaussian contexts, one for each arm, and a hidden reward function."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from neucb_envs import checks
+from neucb_envs.problems.base import Problem
+from neucb_envs.streams import Purpose, stream, unit_vectors
+
+
+class Synthetic(Problem):
+    """The simulation of the NeuralUCB paper (section 7), for a function given by a subclass.
+
+    Observation:
+        ``(num_arms, context_dim)``, each row uniform on the unit sphere.
+    Reward:
+        The function of the chosen row, plus N(0, ``noise_std``²). Nothing is clipped.
+    Arguments:
+        ``instance_seed`` fixes the function; ``"run"`` draws a new one from each reset seed.
+    Change:
+        The function is applied to a fixed random reflection and rotation of the context.
+    """
+
+    def __init__(
+        self,
+        num_arms: int = 4,
+        context_dim: int = 20,
+        noise_std: float = 1.0,
+        instance_seed: int | str = 0,
+    ) -> None:
+        self.num_arms = checks.whole("num_arms", num_arms)
+        self.dim = checks.whole("context_dim", context_dim)
+        self.noise_std = checks.real("noise_std", noise_std)
+        self.instance_seed = None
+        if instance_seed != "run":
+            self.instance_seed = checks.whole('instance_seed (or "run")', instance_seed, 0)
+        self.observation_space = Box(-1.0, 1.0, (self.num_arms, self.dim), np.float32)
+        self.expected_reward_range = self.reward_range()
+
+    @abstractmethod
+    def reward_range(self) -> tuple[float, float]: ...
+
+    @abstractmethod
+    def function(self, contexts: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+        """Map ``(..., d)`` contexts to ``(...)`` expected rewards."""
+
+    def hidden(self, seed: int) -> np.ndarray:
+        return unit_vectors(stream(seed, Purpose.FUNCTION), self.dim)
+
+    def start(self, seeds: Sequence[int], horizon: int) -> None:
+        self._rngs = [stream(seed, Purpose.CONTEXTS) for seed in seeds]
+        self._instances = [s if self.instance_seed is None else self.instance_seed for s in seeds]
+        self._hidden = [self.hidden(seed) for seed in self._instances]
+        self._turns: list[np.ndarray] = []
+
+    def draw(self, t: int, most: int, changed: bool) -> np.ndarray:
+        blocks = [unit_vectors(rng, most, self.num_arms, self.dim) for rng in self._rngs]
+        self._contexts = np.stack(blocks, axis=1, dtype=np.float32)
+        # Rewards follow the rounded contexts, which are all that the agent sees.
+        shown = [self._contexts[:, run].astype(np.float64) for run in range(len(blocks))]
+        if changed:
+            self._turns = self._turns or [self._turn(seed) for seed in self._instances]
+            shown = [contexts @ turn for contexts, turn in zip(shown, self._turns)]
+        return np.stack([self.function(*pair) for pair in zip(shown, self._hidden)], axis=1)
+
+    def observe(self, index: int) -> np.ndarray:
+        return self._contexts[index].copy()
+
+    def _turn(self, seed: int) -> np.ndarray:
+        q, r = np.linalg.qr(stream(seed, Purpose.CHANGE).standard_normal((self.dim, self.dim)))
+        return q * np.sign(np.diag(r))
+
+
+class Quadratic(Synthetic):
+    """h1(x) = 10 (xᵀa)², with a a random unit vector."""
+
+    def reward_range(self) -> tuple[float, float]:
+        return 0.0, 10.0
+
+    def function(self, contexts: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+        return 10 * (contexts @ hidden) ** 2
+
+
+class QuadraticForm(Synthetic):
+    """h2(x) = xᵀAᵀAx, with A standard normal."""
+
+    def hidden(self, seed: int) -> np.ndarray:
+        return stream(seed, Purpose.FUNCTION).standard_normal((self.dim, self.dim))
+
+    def reward_range(self) -> tuple[float, float]:
+        if self.instance_seed is None:
+            # A is not drawn yet. Its largest singular value is about 2√d, with a spread below 1.
+            return 0.0, float((2 * np.sqrt(self.dim) + 3) ** 2)
+        return 0.0, float(np.linalg.norm(self.hidden(self.instance_seed), 2) ** 2)
+
+    def function(self, contexts: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+        return ((contexts @ hidden.T) ** 2).sum(-1)
+
+
+class Cosine(Synthetic):
+    """h3(x) = cos(3 xᵀa), with a a random unit vector."""
+
+    def reward_range(self) -> tuple[float, float]:
+        return -1.0, 1.0
+
+    def function(self, contexts: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+        return np.cos(3 * (contexts @ hidden))
+
+
+class Linear(Synthetic):
+    """h(x) = xᵀa, with a a random unit vector."""
+
+    def reward_range(self) -> tuple[float, float]:
+        return -1.0, 1.0
+
+    def function(self, contexts: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+        return contexts @ hidden
+
+
+def _first_squared(contexts: np.ndarray) -> np.ndarray:
+    return contexts[..., 0] ** 2
+
+
+class Custom(Synthetic):
+    """The user's ``reward_fn``. Without ``expected_reward_range``, a sample gives the range."""
+
+    def __init__(
+        self,
+        reward_fn: Callable[[np.ndarray], np.ndarray] = _first_squared,
+        expected_reward_range: Sequence[float] | None = None,
+        **arguments: Any,
+    ) -> None:
+        if not callable(reward_fn):
+            raise ValueError(f"reward_fn must be a function of (..., d) arrays, not {reward_fn!r}")
+        self._reward_fn = reward_fn
+        self._range = expected_reward_range
+        super().__init__(**arguments)
+
+    def reward_range(self) -> tuple[float, float]:
+        if self._range is None:
+            sample = unit_vectors(stream(0, Purpose.FUNCTION), 2500, self.num_arms, self.dim)
+            values = self.function(sample, np.empty(0))
+            return float(values.min()), float(values.max() + (np.ptp(values) == 0))
+        ends = [checks.real("expected_reward_range", e, -np.inf) for e in np.ravel(self._range)]
+        if len(ends) != 2 or ends[0] >= ends[1]:
+            raise ValueError(f"expected_reward_range must be (low, high), not {self._range!r}")
+        return ends[0], ends[1]
+
+    def function(self, contexts: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+        values = np.asarray(self._reward_fn(contexts), dtype=np.float64)
+        if values.shape != contexts.shape[:-1]:
+            raise ValueError(
+                f"reward_fn must map (..., d) to (...): {contexts.shape} gave {values.shape}"
+            )
+        if not np.isfinite(values).all():
+            raise ValueError("reward_fn returned a NaN or infinite value")
+        return values

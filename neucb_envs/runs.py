@@ -1,0 +1,131 @@
+"""N runs of one problem in lockstep: the one implementation behind both kinds of environment."""
+
+import inspect
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from gymnasium.error import ResetNeeded
+
+from neucb_envs import checks
+from neucb_envs.problems.base import Problem
+from neucb_envs.registration import ENTRIES
+from neucb_envs.streams import Purpose, stream
+
+BLOCK = 128
+"""Rounds drawn at once. It must not depend on N, or a run would depend on its neighbours."""
+
+_COMMON = ("horizon", "render_mode", "availability", "change_at")
+
+
+def make_problem(name: str, horizon: int, arguments: dict[str, Any]) -> Problem:
+    module, attribute = ENTRIES[name].problem.split(":")
+    factory = getattr(import_module(f"neucb_envs.problems.{module}"), attribute)
+    valid = set(inspect.signature(factory).parameters)
+    if "arguments" in valid:  # these are passed on to the base class
+        valid = valid - {"arguments"} | set(inspect.signature(factory.__base__).parameters)
+    for key in arguments.keys() - valid:
+        raise checks.unknown(f"argument of {name}", key, sorted({*valid, *_COMMON}))
+    return factory(**arguments, **({"horizon": horizon} if "horizon" in valid else {}))
+
+
+class Runs:
+    """Adds the clock, noise, unavailable arms and regret to a problem."""
+
+    def __init__(
+        self,
+        name: str,
+        count: int,
+        keep_regret: bool,
+        horizon: int = 10_000,
+        availability: float = 1.0,
+        change_at: int | None = None,
+        **arguments: Any,
+    ) -> None:
+        self.horizon = checks.whole("horizon", horizon)
+        self.availability = checks.real("availability", availability, 0, 1)
+        self.change_at = None if change_at is None else checks.whole("change_at", change_at)
+        self.problem = make_problem(name, self.horizon, arguments)
+        self.t = 0
+        self.regrets = np.zeros((self.horizon if keep_regret else 0, count))
+        self._each = np.arange(count)
+        self._seeds: list[int] = []
+
+    @property
+    def finished(self) -> bool:
+        return self.t == self.horizon
+
+    def reset(self, seeds: Sequence[int | None]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        self._seeds = [self._resolve(seed, run) for run, seed in enumerate(seeds)]
+        self._noise_rngs = [stream(seed, Purpose.NOISE) for seed in self._seeds]
+        self._mask_rngs = [stream(seed, Purpose.AVAILABILITY) for seed in self._seeds]
+        self.problem.start(self._seeds, self.horizon)
+        self.t = 0
+        self._draw()
+        return self._show({})
+
+    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
+        """Play one round; return the next observations, the rewards and the info."""
+        if not self._seeds or self.finished:
+            state = f"all {self.horizon} rounds are played" if self._seeds else "no run has begun"
+            raise ResetNeeded(f"Call reset() before step(): {state}")
+        actions, index = self._check(actions), self._index
+        expected = self._means[index][self._each, actions]
+        rewards = expected.copy() if self._noise is None else expected + self._noise[index]
+        regret = self._best[index] - expected
+        info = {
+            "regret": regret,
+            "expected_reward": expected,
+            "optimal_action": self._optimal[index],
+        }
+        if len(self.regrets):
+            self.regrets[self.t] = regret
+        self.problem.record(self.t, actions, rewards)
+        self.t += 1
+        self._index += 1
+        if self._index == len(self._means):
+            self._draw()
+        obs, info = self._show(info)
+        return obs, rewards, info
+
+    def _resolve(self, seed: int | None, run: int) -> int:
+        """Without a seed, a run follows from the one before it, or from fresh entropy."""
+        if seed is not None:
+            return checks.whole("seed", seed, 0)
+        rng = stream(self._seeds[run], Purpose.NEXT_SEED) if self._seeds else None
+        return int(np.random.default_rng(rng).integers(2**63))
+
+    def _check(self, actions: Any) -> np.ndarray:
+        actions = np.asarray(actions)
+        if actions.shape != self._each.shape:
+            raise ValueError(f"Expected {len(self._each)} action(s), got shape {actions.shape}")
+        values, arms = actions.tolist(), self.problem.num_arms
+        if actions.dtype.kind not in "iu" or min(values) < 0 or max(values) >= arms:
+            raise ValueError(f"An action must be an integer from 0 to {arms - 1}, got {values}")
+        if self._masks is not None and not self._masks[self._index][self._each, actions].all():
+            raise ValueError(f"An unavailable arm is among {values}: see info['action_mask']")
+        return actions
+
+    def _show(self, info: dict[str, np.ndarray]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        if self._masks is not None:
+            info["action_mask"] = self._masks[self._index].astype(np.int8)
+        return self.problem.observe(self._index), info
+
+    def _draw(self) -> None:
+        until_change = np.inf if self.change_at is None else self.change_at - self.t
+        most = int(min(BLOCK, until_change)) if until_change > 0 else BLOCK
+        self._means = offered = self.problem.draw(self.t, most, changed=until_change <= 0)
+        size, _, arms = offered.shape
+        self._index = 0
+        self._noise = self._masks = None
+        if self.problem.noise_std:
+            normal = np.stack([rng.standard_normal(size) for rng in self._noise_rngs], axis=1)
+            self._noise = self.problem.noise_std * normal
+        if self.availability < 1:
+            draws = np.stack([rng.random((size, arms)) for rng in self._mask_rngs], axis=1)
+            # The luckiest arm is always there, so no round is empty.
+            self._masks = (draws < self.availability) | (draws == draws.min(-1, keepdims=True))
+            offered = np.where(self._masks, offered, -np.inf)
+        self._optimal = offered.argmax(-1)
+        self._best = np.take_along_axis(offered, self._optimal[..., None], -1)[..., 0]

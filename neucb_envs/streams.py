@@ -1,0 +1,26 @@
+"""One independent random stream for each purpose, so that equal seeds never collide."""
+
+from enum import IntEnum
+
+import numpy as np
+
+
+class Purpose(IntEnum):
+    """Spawn keys. Agents use keys from 100 up."""
+
+    FUNCTION = 1
+    CONTEXTS = 2
+    NOISE = 3
+    AVAILABILITY = 4
+    CHANGE = 5
+    NEXT_SEED = 6
+
+
+def stream(seed: int, purpose: Purpose) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(int(purpose),)))
+
+
+def unit_vectors(rng: np.random.Generator, *shape: int) -> np.ndarray:
+    """Points drawn uniformly from the sphere in the last axis."""
+    points = rng.standard_normal(shape)
+    return points / np.linalg.norm(points, axis=-1, keepdims=True)
