@@ -1,0 +1,1 @@
+"""The named algorithms. Each joins blocks from ``models`` with an exploration rule."""

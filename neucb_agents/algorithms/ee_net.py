@@ -1,0 +1,68 @@
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from neucb_agents.kernels.exploration import greedy
+from neucb_agents.kernels.network import outputs, pooled_gradients
+from neucb_agents.models.architectures import MLP
+from neucb_agents.models.regressor import Regressor
+from neucb_agents.neural import NeuralAgent
+from neucb_agents.settings import setting
+
+
+class EENet(NeuralAgent):
+    """Plays argmax f₁ + f₂, or with ``decision_network`` argmax f₃(f₁, f₂) (Ban et al., 2022).
+
+    f₁ predicts the reward. f₂ reads f₁'s gradient, pooled to ``pooled_size`` numbers of unit
+    norm, and predicts r − f₁; both are as they were when the sample came. f₃ predicts the reward
+    under the KL loss. In the first ``optimistic_rounds``, a reward at the bottom of the range also
+    gives f₂ the label 1/log(t + 10) for the other arms. Like the authors' code, and unlike their
+    analysis, it uses only the newest networks.
+
+    >>> import gymnasium as gym, neucb_agents, neucb_envs
+    >>> env = gym.make("neucb/Cosine-v0", horizon=50)
+    >>> agent = neucb_agents.make("EENet", env, seed=0, decision_network=True)
+    >>> neucb_agents.evaluate(agent, env, seed=0).cumulative_regret.shape
+    (1, 50)
+    """
+
+    pooled_size: int = setting(100, at_least=1)
+    exploration_width: int = setting(100, at_least=1)
+    optimistic_rounds: int = setting(1000, at_least=0)
+    decision_network: bool = setting(False)
+
+    def build(self) -> None:
+        super().build()
+        rows = replace(self.stack, shared=False, dim=self.pooled_size)
+        self.explorer = Regressor(rows, MLP(self.exploration_width), self.training, part=1)
+        self.decider = None
+        if self.decision_network:
+            pairs = replace(rows, dim=2)
+            self.decider = Regressor(pairs, MLP(20), self.training, logistic=True, part=2)
+
+    def scores(self, x: Tensor) -> Tensor:
+        exploit = self.model.predict(x)
+        explore = self.explorer.predict(pooled_gradients(self.model.net, x, self.pooled_size))
+        if self.decider is None:
+            return exploit + explore
+        return outputs(self.decider.net, torch.stack([exploit, explore], -1))
+
+    def distribution(self, x: Tensor, mask: Tensor) -> Tensor:
+        return greedy(self.scores(x), mask)
+
+    def learn(self, x: Tensor, arm: Tensor, reward: Tensor) -> None:
+        target, exploit = self.to_target(reward), self.model.predict(x)
+        gradients = pooled_gradients(self.model.net, x, self.pooled_size)
+        if self.decider is not None:
+            pairs = torch.stack([exploit, self.explorer.predict(gradients)], -1)
+            self.decider.trainer.learn(pairs, arm, target, self.failed)
+        if self.updates <= self.optimistic_rounds:
+            label, missed = torch.full_like(target, 1 / math.log(self.updates + 10)), target <= 0
+            for shift in range(1, self.stack.arms):
+                other = (arm + shift) % self.stack.arms
+                self.explorer.trainer.hint(gradients, other, label, missed, self.failed)
+        residual = target - exploit[:, 0].gather(1, arm)
+        self.explorer.trainer.learn(gradients, arm, residual, self.failed)
+        super().learn(x, arm, reward)

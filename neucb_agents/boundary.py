@@ -1,0 +1,119 @@
+"""Checks what a user passes to an agent, and converts between their shapes and the agent's."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neucb_agents.stack import Stack
+
+
+class Boundary:
+    """Users' arrays are ``([B,] [R,] …)``; the agent's tensors are ``(R, B, …)``.
+
+    Host values that are wrong raise. Reading a device tensor would stall the device, so there a
+    wrong value is made harmless and its replica is marked in ``failed``.
+    """
+
+    def __init__(self, stack: Stack) -> None:
+        self._stack, self._replicas = stack, stack.replicas
+        self._lead = (stack.replicas,) if stack.vector else ()
+        self._context = (stack.dim,) if stack.shared else (stack.arms, stack.dim)
+        self._rows = (1 if stack.shared else stack.arms, stack.dim)
+        self._float = np.float32 if stack.dtype == torch.float32 else np.float64
+        self._on_host = stack.device.type == "cpu"
+        self._every_arm = stack.full(True, 1, stack.arms, dtype=torch.bool)
+
+    def contexts(self, obs: Any, failed: Tensor | None) -> tuple[Tensor, tuple[int, ...]]:
+        """The contexts, and the leading shape that the other arguments and the result have."""
+        values, shape = _numbers("obs", obs), (*self._lead, *self._context)
+        if values.shape != shape and values.shape[1:] != shape:
+            batch = ", ".join(map(str, ("B", *shape)))
+            raise ValueError(f"obs must have shape {shape} or ({batch}), not {tuple(values.shape)}")
+        lead = tuple(values.shape[: -len(self._context)])
+        return self._finite("obs", values, self._float, self._rows, failed), lead
+
+    def rewards(self, reward: Any, lead: tuple[int, ...], failed: Tensor) -> Tensor:
+        return self._finite("reward", _numbers("reward", reward, lead), np.float64, (), failed)
+
+    def actions(self, action: Any, lead: tuple[int, ...], mask: Any, failed: Tensor) -> Tensor:
+        values = _numbers("action", action, lead)
+        first, count = self._stack.first_action, self._stack.arms
+        if isinstance(values, Tensor):
+            given = self._arrange(values - first, ())
+            arms = given.long().clamp(0, count - 1)
+            failed |= (arms != given).any(1)
+            return arms
+        listed = values.ravel().tolist() or [first]
+        if values.dtype.kind not in "iu" or min(listed) < first or max(listed) >= first + count:
+            wrong = next((a for a in listed if not first <= a < first + count), listed[0])
+            raise ValueError(
+                f"action must be an integer from {first} to {first + count - 1}; got {wrong!r}"
+            )
+        arms = self._arrange(values.astype(np.int64) - first, ())
+        if mask is not None:
+            allowed = self.mask(mask, lead, arms.shape[1], failed).gather(2, arms[..., None])
+            if not self._on_host:
+                failed |= ~allowed.all(1)[:, 0]
+            elif not allowed.all():
+                raise ValueError("action names an arm that its mask rules out")
+        return arms
+
+    def mask(self, mask: Any, lead: tuple[int, ...], batch: int, failed: Tensor | None) -> Tensor:
+        if mask is None:
+            return self._every_arm if batch == 1 else self._every_arm.repeat(1, batch, 1)
+        values = _numbers("mask", mask, (*lead, self._stack.arms))
+        if isinstance(values, Tensor):
+            allowed = self._arrange(values != 0, (self._stack.arms,))
+            if failed is not None:
+                failed |= ~allowed.any(2).all(1)
+            return allowed
+        if not ((values == 0) | (values == 1)).all():
+            raise ValueError("mask must hold only 0 and 1, or booleans")
+        if not values.any(-1).all():
+            raise ValueError("mask is empty: at least one arm must be available")
+        return self._arrange(values != 0, (self._stack.arms,))
+
+    def result(self, values: Tensor, lead: tuple[int, ...], like: Any) -> Any:
+        """An ``(R, B, …)`` tensor in the shape and kind of the user's input."""
+        shape = (*lead, *values.shape[2:])
+        if isinstance(like, Tensor):
+            return values.transpose(0, 1).reshape(shape).to(like.device)
+        host = values.numpy() if self._on_host else values.cpu().numpy()
+        return host.swapaxes(0, 1).reshape(shape)[()]
+
+    def _finite(
+        self, name: str, values: Any, dtype: Any, tail: tuple[int, ...], failed: Tensor | None
+    ) -> Tensor:
+        if isinstance(values, Tensor):
+            tensor = self._arrange(values.to(getattr(torch, dtype.__name__)), tail)
+            if failed is not None:
+                failed |= ~tensor.isfinite().flatten(1).all(1)
+            return tensor
+        if values.dtype != dtype:
+            with np.errstate(over="ignore"):
+                values = values.astype(dtype)
+        if np.count_nonzero(np.isfinite(values)) != values.size:
+            raise ValueError(f"{name} holds a NaN or infinite value")
+        return self._arrange(values, tail)
+
+    def _arrange(self, values: Any, tail: tuple[int, ...]) -> Tensor:
+        values = values.reshape(-1, self._replicas, *tail).swapaxes(0, 1)
+        if isinstance(values, Tensor):
+            return values.to(self._stack.device).contiguous()
+        tensor = torch.from_numpy(values.copy())
+        return tensor if self._on_host else tensor.to(self._stack.device)
+
+
+def _numbers(name: str, value: Any, shape: tuple[int, ...] | None = None) -> Any:
+    """A NumPy array of real numbers, or a tensor if it is on another device."""
+    if isinstance(value, Tensor):
+        value = value.detach().numpy() if value.is_cpu else value.detach()
+    if not isinstance(value, Tensor):
+        value = np.asarray(value)
+        if value.dtype.kind not in "fiub":
+            raise ValueError(f"{name} must hold real numbers, not {value.dtype} values")
+    if shape is not None and value.shape != shape:
+        raise ValueError(f"{name} must have shape {shape} to match obs, not {tuple(value.shape)}")
+    return value

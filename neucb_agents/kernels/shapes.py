@@ -1,0 +1,19 @@
+"""Small reshapings that the torch kernels share. None of them reads a value on the host."""
+
+import torch
+from torch import Tensor
+
+
+def chosen(x: Tensor, arm: Tensor) -> Tensor:
+    """From ``(R, B, A, d)``, the ``(R, B, d)`` rows of the ``(R, B)`` arms."""
+    return x[:, :, 0] if x.shape[2] == 1 else x.take_along_dim(arm[..., None, None], 2)[:, :, 0]
+
+
+def one_hot(arm: Tensor, groups: int) -> Tensor:
+    """Which of the groups each arm uses. A single group serves every arm."""
+    return arm[..., None].clamp_max(groups - 1) == torch.arange(groups, device=arm.device)
+
+
+def with_constant(x: Tensor, size: int) -> Tensor:
+    """Append a 1 to the last axis if it is shorter than ``size``."""
+    return torch.nn.functional.pad(x, (0, size - x.shape[-1]), value=1.0)

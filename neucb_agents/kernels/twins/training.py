@@ -1,0 +1,149 @@
+import math
+
+import numpy as np
+
+from neucb_agents.kernels.twins.rows import (
+    Array,
+    activate,
+    add_outer,
+    back,
+    compiled,
+    dot,
+    gather,
+    locate,
+    sparse_buffers,
+    square_norm,
+)
+
+BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+BLOWN_UP = 1e6
+
+
+@compiled
+def _slope(output: float, target: float, logistic: bool, failed: Array, r: int) -> float:
+    failed[r] |= not abs(output) <= BLOWN_UP * (1 + abs(target))
+    return (1 / (1 + math.exp(-float(output))) if logistic else output) - target
+
+
+@compiled
+def online_step(
+    theta: Array,
+    sizes: tuple[int, ...],
+    x: Array,
+    arm: Array,
+    target: Array,
+    rate: Array,
+    normalized: bool,
+    logistic: bool,
+    failed: Array,
+) -> None:
+    _, inputs, width, _, _ = sizes
+    index, value = sparse_buffers(inputs, theta)
+    hidden, delta = np.empty(width, theta.dtype), np.empty(width, theta.dtype)
+    for r in range(len(x)):
+        weights, (top, head) = theta[r].reshape(-1, width), locate(sizes, arm[r, 0])
+        count = gather(x[r, 0, arm[r, 0] % x.shape[2]], inputs, index, value)
+        activate(hidden, weights, top, index, value, count)
+        step = -rate[r] * _slope(dot(weights, head, hidden), target[r, 0], logistic, failed, r)
+        if normalized:
+            back(delta, hidden, weights, head, 1.0)
+            first = square_norm(delta, width) * square_norm(value, count)
+            step /= max(first + square_norm(hidden, width), 1e-12)
+        back(delta, hidden, weights, head, step)
+        add_outer(weights, top, index, value, count, delta)
+        for j in range(width):
+            weights[head, j] += step * hidden[j]
+
+
+@compiled
+def project(theta: Array, start: Array, layers: tuple[int, ...], radii: Array) -> None:
+    for r in range(len(theta)):
+        offset = 0
+        for layer, size in enumerate(layers):
+            now, then = theta[r, offset : offset + size], start[r, offset : offset + size]
+            offset, distance = offset + size, 0.0
+            for i in range(size):
+                distance += (now[i] - then[i]) ** 2
+            if distance > radii[r, layer] ** 2:
+                excess = 1 - radii[r, layer] / math.sqrt(distance)
+                for i in range(size):
+                    now[i] -= excess * (now[i] - then[i])
+
+
+@compiled
+def remember(
+    rows: Array,
+    arms: Array,
+    targets: Array,
+    count: Array,
+    x: Array,
+    arm: Array,
+    target: Array,
+    keep: Array,
+) -> None:
+    for r in range(len(rows)):
+        if keep[r, 0]:
+            slot, source = count[r] % rows.shape[1], arm[r, 0] % x.shape[2]
+            for i in range(rows.shape[2]):
+                rows[r, slot, i] = x[r, 0, source, i]
+            arms[r, slot], targets[r, slot] = arm[r, 0], target[r, 0]
+            count[r] += 1
+
+
+@compiled
+def descend(
+    theta: Array, gradient: Array, moments: Array, step: int, rate: float, decay: float
+) -> None:
+    """One step of AdamW, or of SGD if there are no moments. It leaves ``gradient`` zero."""
+    real = theta.dtype.type
+    keep, zero = real(1 - rate * decay), real(0)
+    if not len(moments):
+        for i in range(len(theta)):
+            theta[i], gradient[i] = keep * theta[i] - real(rate) * gradient[i], zero
+        return
+    means, squares = moments[0], moments[1]
+    unbias = math.sqrt(1 - BETA2**step)
+    size, floor = real(rate * unbias / (1 - BETA1**step)), real(EPSILON * unbias)
+    for i in range(len(theta)):
+        g = gradient[i]
+        mean = means[i] + real(1 - BETA1) * (g - means[i])
+        square = squares[i] + real(1 - BETA2) * (g * g - squares[i])
+        theta[i] = keep * theta[i] - size * mean / (np.sqrt(square) + floor)
+        means[i], squares[i], gradient[i] = mean, square, zero
+
+
+@compiled
+def replay_steps(
+    theta: Array,
+    sizes: tuple[int, ...],
+    rows: Array,
+    arms: Array,
+    targets: Array,
+    count: Array,
+    draws: Array,
+    moments: Array,
+    steps_done: int,
+    rate: Array,
+    decay: Array,
+    logistic: bool,
+    failed: Array,
+) -> None:
+    _, inputs, width, _, _ = sizes
+    replicas, steps, batch = draws.shape
+    index, value = sparse_buffers(inputs, theta)
+    hidden, delta = np.empty(width, theta.dtype), np.empty(width, theta.dtype)
+    flat = np.zeros(theta.shape[1], theta.dtype)
+    gradient = flat.reshape(-1, width)
+    for r, step in np.ndindex(replicas, steps):
+        weights, stored = theta[r].reshape(-1, width), min(count[r], rows.shape[1])
+        for b in range(batch):
+            n = int(draws[r, step, b] * stored) if step or b else (count[r] - 1) % rows.shape[1]
+            top, head = locate(sizes, arms[r, n])
+            used = gather(rows[r, n], inputs, index, value)
+            activate(hidden, weights, top, index, value, used)
+            slope = _slope(dot(weights, head, hidden), targets[r, n], logistic, failed, r) / batch
+            back(delta, hidden, weights, head, slope)
+            add_outer(gradient, top, index, value, used, delta)
+            for j in range(width):
+                gradient[head, j] += theta.dtype.type(slope) * hidden[j]
+        descend(theta[r], flat, moments[r], steps_done + step + 1, rate[r], decay[r])

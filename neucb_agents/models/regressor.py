@@ -1,0 +1,57 @@
+"""A network joined to a way of training it."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from neucb_agents.block import Block
+from neucb_agents.kernels.network import outputs
+from neucb_agents.models.architectures import MLP
+from neucb_agents.models.dense import Dense
+from neucb_agents.models.module import Stacked
+from neucb_agents.models.network import Network
+from neucb_agents.models.perturbation import Perturbed
+from neucb_agents.models.trainers import make_trainer
+from neucb_agents.models.training import OnlineStep, Replay
+from neucb_agents.stack import Stack
+
+
+def make_network(stack: Stack, spec: Any, part: int = 0) -> Network:
+    return Dense(stack, spec, part) if isinstance(spec, MLP) else Stacked(stack, spec, part)
+
+
+class Regressor(Block):
+    """Predicts f under the square loss, or with ``logistic`` sigmoid(f) under the KL loss."""
+
+    def __init__(
+        self,
+        stack: Stack,
+        network: Any,
+        training: OnlineStep | Replay,
+        logistic: bool = False,
+        perturbation: Tensor | None = None,
+        part: int = 0,
+    ) -> None:
+        self._logistic = logistic
+        self.net = make_network(stack, network, part)
+        self.ensemble = None if perturbation is None else Perturbed(stack, self.net, perturbation)
+        self.trainer = make_trainer(stack, self.ensemble or self.net, training, logistic, part)
+
+    def predict(self, x: Tensor) -> Tensor:
+        if self._logistic:
+            return self.log_predict(x).exp()
+        f = outputs(self.net, x)
+        return f if self.ensemble is None else f + self.ensemble.offsets().mean(2, keepdim=True)
+
+    def log_predict(self, x: Tensor) -> Tensor:
+        """The logarithm of a logistic prediction, exact where the sigmoid would underflow."""
+        f = outputs(self.net, x)
+        if self.ensemble is None:
+            return log_sigmoid(f)
+        members = log_sigmoid(f[..., None] + self.ensemble.offsets()[:, None])
+        return members.logsumexp(-1) - math.log(members.shape[-1])
+
+
+log_sigmoid = torch.nn.functional.logsigmoid

@@ -1,0 +1,81 @@
+"""The state and the schedule of each way to train. Samples are as in ``Agent.learn``."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from neucb_agents.block import Block
+from neucb_agents.kernels.training import online_step, project, replay_steps
+from neucb_agents.models.memory import Memory
+from neucb_agents.models.training import OnlineStep, Replay
+from neucb_agents.randomness import Purpose, Stream
+from neucb_agents.stack import Stack
+
+NORMALIZED_RATE = {False: 0.2, True: 1.25}
+"""The default step times ‖∇f‖²: the share of its error that an output, or a logit, moves by."""
+
+
+class OnlineTrainer(Block):
+    def __init__(self, stack: Stack, net: Any, spec: OnlineStep, logistic: bool) -> None:
+        self._net, self._spec, self._logistic = net, spec, logistic
+        rate = spec.learning_rate or NORMALIZED_RATE[logistic]
+        self._rate = stack.per_replica("training.learning_rate", rate)
+        self.rounds = 0
+        self._radii = None
+        if (spec.radius, spec.output_radius) != (None, None):
+            self.start = net.theta.clone()
+            hidden, last = (
+                stack.per_replica(f"training.{name}", torch.inf if radius is None else radius)
+                for name, radius in (("radius", spec.radius), ("output_radius", spec.output_radius))
+            )
+            self._radii = torch.stack([hidden] * (len(net.layers) - 1) + [last], dim=1)
+
+    def learn(self, x: Tensor, arm: Tensor, target: Tensor, failed: Tensor) -> None:
+        self._step(x, arm, target, self._rate, failed)
+        self.rounds += 1
+
+    def hint(self, x: Tensor, arm: Tensor, target: Tensor, keep: Tensor, failed: Tensor) -> None:
+        """Take an extra sample in the replicas that ``keep`` it. It does not count as a round."""
+        self._step(x, arm, target, self._rate * keep[:, 0], failed)
+
+    def _step(self, x: Tensor, arm: Tensor, target: Tensor, rate: Tensor, failed: Tensor) -> None:
+        if self._spec.schedule == "inverse":
+            rate = rate / (self.rounds + 1)
+        normalized = self._spec.learning_rate is None
+        online_step(self._net, x, arm, target, rate, normalized, self._logistic, failed)
+        if self._radii is not None:
+            project(self._net.theta, self.start, self._net.layers, self._radii)
+
+
+class ReplayTrainer(Block):
+    def __init__(self, stack: Stack, net: Any, spec: Replay, logistic: bool, part: int) -> None:
+        self._net, self._spec, self._logistic = net, spec, logistic
+        self._rate = stack.per_replica("training.learning_rate", spec.learning_rate)
+        self._decay = stack.per_replica("training.weight_decay", spec.weight_decay)
+        self.memory = Memory(stack, spec.capacity)
+        self.picks = Stream(stack, Purpose.REPLAY, spec.steps * spec.batch_size, part)
+        self.moments = stack.full(0.0, 2 * (spec.optimizer == "adam"), net.theta.shape[1])
+        self.rounds = 0
+
+    def learn(self, x: Tensor, arm: Tensor, target: Tensor, failed: Tensor) -> None:
+        spec, memory = self._spec, self.memory
+        memory.add(x, arm, target)
+        self.rounds += 1
+        if self.rounds <= spec.warmup or self.rounds % spec.every == 0:
+            done = self.picks.drawn * spec.steps
+            draws = self.picks.take().view(-1, spec.steps, spec.batch_size)
+            stored = memory.rows, memory.arms, memory.targets, memory.count
+            optimizer = self.moments, done, self._rate, self._decay
+            replay_steps(self._net, *stored, draws, *optimizer, self._logistic, failed)
+
+    def hint(self, x: Tensor, arm: Tensor, target: Tensor, keep: Tensor, failed: Tensor) -> None:
+        self.memory.add(x, arm, target, keep)
+
+
+def make_trainer(
+    stack: Stack, net: Any, spec: OnlineStep | Replay, logistic: bool = False, part: int = 0
+) -> OnlineTrainer | ReplayTrainer:
+    if isinstance(spec, OnlineStep):
+        return OnlineTrainer(stack, net, spec, logistic)
+    return ReplayTrainer(stack, net, spec, logistic, part)
