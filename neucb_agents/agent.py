@@ -94,12 +94,13 @@ class Agent(Block, ABC):
         x, lead = self._boundary.contexts(obs, self.failed)
         arms = self._boundary.actions(action, lead, mask, self.failed)
         rewards = self._boundary.rewards(reward, lead, self.failed)
-        rounds: Any = [(x, arms, rewards)]
-        if (batch := x.shape[1]) != 1:
-            rounds = ([part[:, [i]] for part in (x, arms, rewards)] for i in range(batch))
-        for one in rounds:
+        if (batch := x.shape[1]) == 1:
             self.updates += 1
-            self.learn(*one)
+            self.learn(x, arms, rewards)
+        else:
+            for i in range(batch):
+                self.updates += 1
+                self.learn(*(part[:, i : i + 1].contiguous() for part in (x, arms, rewards)))
         if self.failed.is_cpu:
             self._check(self.failed)
 

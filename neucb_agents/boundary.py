@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neucb_agents.kernels.views import as_array, as_tensor
 from neucb_agents.stack import Stack
 
 
@@ -18,8 +19,8 @@ class Boundary:
 
     def __init__(self, stack: Stack) -> None:
         self._stack, self._replicas = stack, stack.replicas
-        self._lead = (stack.replicas,) if stack.vector else ()
-        self._context = (stack.dim,) if stack.shared else (stack.arms, stack.dim)
+        self._lead: tuple[int, ...] = (stack.replicas,) if stack.vector else ()
+        self._one = (*self._lead, *(() if stack.shared else (stack.arms,)), stack.dim)
         self._rows = (1 if stack.shared else stack.arms, stack.dim)
         self._float = np.float32 if stack.dtype == torch.float32 else np.float64
         self._on_host = stack.device.type == "cpu"
@@ -27,11 +28,14 @@ class Boundary:
 
     def contexts(self, obs: Any, failed: Tensor | None) -> tuple[Tensor, tuple[int, ...]]:
         """The contexts, and the leading shape that the other arguments and the result have."""
-        values, shape = _numbers("obs", obs), (*self._lead, *self._context)
-        if values.shape != shape and values.shape[1:] != shape:
-            batch = ", ".join(map(str, ("B", *shape)))
-            raise ValueError(f"obs must have shape {shape} or ({batch}), not {tuple(values.shape)}")
-        lead = tuple(values.shape[: -len(self._context)])
+        values = _numbers("obs", obs)
+        if values.shape == self._one:
+            lead = self._lead
+        elif values.shape[1:] == self._one:
+            lead = (len(values), *self._lead)
+        else:
+            forms = f"{self._one} or ({', '.join(map(str, ('B', *self._one)))})"
+            raise ValueError(f"obs must have shape {forms}, not {tuple(values.shape)}")
         return self._finite("obs", values, self._float, self._rows, failed), lead
 
     def rewards(self, reward: Any, lead: tuple[int, ...], failed: Tensor) -> Tensor:
@@ -40,7 +44,7 @@ class Boundary:
     def actions(self, action: Any, lead: tuple[int, ...], mask: Any, failed: Tensor) -> Tensor:
         values = _numbers("action", action, lead)
         first, count = self._stack.first_action, self._stack.arms
-        if isinstance(values, Tensor):
+        if type(values) is not np.ndarray:
             given = self._arrange(values - first, ())
             arms = given.long().clamp(0, count - 1)
             failed |= (arms != given).any(1)
@@ -51,7 +55,7 @@ class Boundary:
             raise ValueError(
                 f"action must be an integer from {first} to {first + count - 1}; got {wrong!r}"
             )
-        arms = self._arrange(values.astype(np.int64) - first, ())
+        arms = self._arrange((values - np.int64(first) if first else values), (), np.int64)
         if mask is not None:
             allowed = self.mask(mask, lead, arms.shape[1], failed).gather(2, arms[..., None])
             if not self._on_host:
@@ -64,7 +68,7 @@ class Boundary:
         if mask is None:
             return self._every_arm if batch == 1 else self._every_arm.repeat(1, batch, 1)
         values = _numbers("mask", mask, (*lead, self._stack.arms))
-        if isinstance(values, Tensor):
+        if type(values) is not np.ndarray:
             allowed = self._arrange(values != 0, (self._stack.arms,))
             if failed is not None:
                 failed |= ~allowed.any(2).all(1)
@@ -77,16 +81,15 @@ class Boundary:
 
     def result(self, values: Tensor, lead: tuple[int, ...], like: Any) -> Any:
         """An ``(R, B, …)`` tensor in the shape and kind of the user's input."""
-        shape = (*lead, *values.shape[2:])
         if isinstance(like, Tensor):
-            return values.transpose(0, 1).reshape(shape).to(like.device)
-        host = values.numpy() if self._on_host else values.cpu().numpy()
-        return host.swapaxes(0, 1).reshape(shape)[()]
+            return values.transpose(0, 1).reshape(lead + values.shape[2:]).to(like.device)
+        host = as_array(values if self._on_host else values.cpu())
+        return host.swapaxes(0, 1).reshape(lead + host.shape[2:])[()]
 
     def _finite(
         self, name: str, values: Any, dtype: Any, tail: tuple[int, ...], failed: Tensor | None
     ) -> Tensor:
-        if isinstance(values, Tensor):
+        if type(values) is not np.ndarray:
             tensor = self._arrange(values.to(getattr(torch, dtype.__name__)), tail)
             if failed is not None:
                 failed |= ~tensor.isfinite().flatten(1).all(1)
@@ -94,26 +97,27 @@ class Boundary:
         if values.dtype != dtype:
             with np.errstate(over="ignore"):
                 values = values.astype(dtype)
-        if np.count_nonzero(np.isfinite(values)) != values.size:
+        if b"\0" in np.isfinite(values).tobytes():  # several times quicker than .all()
             raise ValueError(f"{name} holds a NaN or infinite value")
         return self._arrange(values, tail)
 
-    def _arrange(self, values: Any, tail: tuple[int, ...]) -> Tensor:
-        values = values.reshape(-1, self._replicas, *tail).swapaxes(0, 1)
-        if isinstance(values, Tensor):
+    def _arrange(self, values: Any, tail: tuple[int, ...], dtype: Any = None) -> Tensor:
+        values = values.reshape((-1, self._replicas) + tail).swapaxes(0, 1)  # noqa: RUF005
+        if type(values) is not np.ndarray:
             return values.to(self._stack.device).contiguous()
-        tensor = torch.from_numpy(values.copy())
+        tensor = as_tensor(np.array(values, dtype, order="C"))
         return tensor if self._on_host else tensor.to(self._stack.device)
 
 
 def _numbers(name: str, value: Any, shape: tuple[int, ...] | None = None) -> Any:
     """A NumPy array of real numbers, or a tensor if it is on another device."""
-    if isinstance(value, Tensor):
-        value = value.detach().numpy() if value.is_cpu else value.detach()
-    if not isinstance(value, Tensor):
-        value = np.asarray(value)
-        if value.dtype.kind not in "fiub":
-            raise ValueError(f"{name} must hold real numbers, not {value.dtype} values")
+    if type(value) is not np.ndarray:
+        if not isinstance(value, Tensor):
+            value = np.asarray(value)
+        else:
+            value = value.detach().numpy() if value.is_cpu else value.detach()
+    if type(value) is np.ndarray and value.dtype.kind not in "fiub":
+        raise ValueError(f"{name} must hold real numbers, not {value.dtype} values")
     if shape is not None and value.shape != shape:
         raise ValueError(f"{name} must have shape {shape} to match obs, not {tuple(value.shape)}")
     return value

@@ -86,7 +86,7 @@ def evaluate(
         else:
             agent.update(obs, action, reward, **mask)
         obs, ended = next_obs, terminated | truncated
-        if (np.count_nonzero(ended) if vector else ended) and t + 1 < horizon:
+        if (True in ended.tolist() if vector else ended) and t + 1 < horizon:
             obs, info = _restart(env, ended, obs, info) if vector else env.reset()
         if progress and ((t + 1) % 100 == 0 or t + 1 == horizon):
             progress(t + 1)

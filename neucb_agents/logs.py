@@ -95,7 +95,9 @@ class Log:
 def spreadsheet_text(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     is_number = text[1:].replace(".", "", 1).isdecimal()
-    return "'" + text if text.startswith(("=", "+", "-", "@", "\t", "\r")) and not is_number else text
+    return (
+        "'" + text if text.startswith(("=", "+", "-", "@", "\t", "\r")) and not is_number else text
+    )
 
 
 def _require(good: np.ndarray, values: np.ndarray, rule: str) -> None:

@@ -7,6 +7,7 @@ from torch import Tensor
 from neucb_agents.agent import Agent
 from neucb_agents.models.architectures import MLP, network_setting
 from neucb_agents.models.regressor import Regressor
+from neucb_agents.models.targets import TargetScale
 from neucb_agents.models.training import OnlineStep, Replay, training_setting
 
 
@@ -32,21 +33,14 @@ class NeuralAgent(Agent):
 
     def build(self) -> None:
         super().build()
+        self.scale = TargetScale(self.stack, *self.reward_range)
         self.model = self.make_model()
 
     def make_model(self) -> Regressor:
         return Regressor(self.stack, self.network, self.training)
 
     def estimate(self, x: Tensor) -> Tensor:
-        return self.to_reward(self.model.predict(x))
+        return self.scale.to_reward(self.model.predict(x))
 
     def learn(self, x: Tensor, arm: Tensor, reward: Tensor) -> None:
-        self.model.trainer.learn(x, arm, self.to_target(reward), self.failed)
-
-    def to_target(self, reward: Tensor) -> Tensor:
-        low, high = self.reward_range
-        return reward if (low, high) == (0, 1) else (reward - low) / (high - low)
-
-    def to_reward(self, target: Tensor) -> Tensor:
-        low, high = self.reward_range
-        return target if (low, high) == (0, 1) else low + target * (high - low)
+        self.model.trainer.learn(x, arm, self.scale.to_target(reward), self.failed)

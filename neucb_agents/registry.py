@@ -1,5 +1,6 @@
 """Finds agents by name, and builds one for an environment."""
 
+import inspect
 from importlib import import_module
 from typing import Any
 
@@ -58,3 +59,10 @@ def make(name: str | type, env: Any, **settings: Any) -> Any:
             if key not in settings and (value := read_attribute(env, attribute)) is not None:
                 settings[key] = value
     return owner(env.observation_space, env.action_space, **settings)
+
+
+def takes_seed(owner: type, seed: int) -> dict[str, int]:
+    """The ``seed`` argument, if the class has a place for it."""
+    parameters = inspect.signature(owner).parameters.values()
+    has_place = any(p.name == "seed" or p.kind is p.VAR_KEYWORD for p in parameters)
+    return {"seed": seed} if has_place else {}

@@ -87,7 +87,7 @@ class Rule:
 
     def _group(self, name: str, value: Any) -> Any:
         """A mapping changes the default's fields, or with ``kind`` those of another group."""
-        kinds = {group.kind: group for group in self.choices if isinstance(group, type)}
+        kinds = {group.kind: group for group in self.choices if group is not callable}
         if isinstance(value, str):
             value = {"kind": value}
         if isinstance(value, Mapping):

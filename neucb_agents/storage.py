@@ -79,6 +79,12 @@ def load(path: str | os.PathLike, device: Any = "cpu", network: Any = None) -> A
     An agent with a network of your own needs its factory again as ``network``, and one of your own
     class needs that class to be imported already.
     """
+    return load_with_description(path, device, network)[0]
+
+
+def load_with_description(
+    path: str | os.PathLike, device: Any, network: Any
+) -> tuple[Any, dict[str, Any]]:
     from neucb_agents.agent import Agent
 
     find_device(device)
@@ -90,7 +96,7 @@ def load(path: str | os.PathLike, device: Any = "cpu", network: Any = None) -> A
         need = "needs its factory as network=" if network is None else "takes no network="
         raise ValueError(f"The agent in {path} {need}")
     try:
-        return _rebuild(classes[about["agent"]], about, tensors, device, network)
+        return _rebuild(classes[about["agent"]], about, tensors, device, network), about
     except ValueError as error:
         raise ValueError(f"{path} cannot be loaded: {error}") from error
 
@@ -136,7 +142,7 @@ def _name(owner: type) -> str:
     return owner.__name__ if built_in else f"class {owner.__qualname__}"
 
 
-def _descendants(owner: type) -> Iterator[type]:
+def _descendants(owner: Any) -> Iterator[type]:
     for child in owner.__subclasses__():
         yield child
         yield from _descendants(child)

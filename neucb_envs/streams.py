@@ -23,4 +23,5 @@ def stream(seed: int, purpose: Purpose) -> np.random.Generator:
 def unit_vectors(rng: np.random.Generator, *shape: int) -> np.ndarray:
     """Points drawn uniformly from the sphere in the last axis."""
     points = rng.standard_normal(shape)
-    return points / np.linalg.norm(points, axis=-1, keepdims=True)
+    points /= np.sqrt(np.einsum("...d,...d->...", points, points))[..., None]
+    return points

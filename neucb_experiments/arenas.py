@@ -38,7 +38,7 @@ class Recipe:
     """``evaluate``'s horizon, delay and update_every."""
 
     def make(self, dataset: neucb_envs.Dataset | None, count: int | None = None) -> Any:
-        arguments = self.arguments | ({} if dataset is None else {"data": dataset})
+        arguments: Any = self.arguments | ({} if dataset is None else {"data": dataset})
         if count is None:
             return gym.make(self.spec, **arguments)
         return gym.make_vec(self.spec, count, **arguments)

@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from neucb_agents import Agent, make
-from neucb_agents.registry import AGENTS, find
+from neucb_agents.registry import AGENTS, find, takes_seed
 from neucb_agents.settings import Group, flatten, per_replica_keys, plain, resolve, unknown
 from neucb_experiments import sb3
 from neucb_experiments.arenas import Arena
@@ -109,17 +109,12 @@ def _check_settings(owner: type, settings: dict[str, Any]) -> None:
     signature = inspect.signature(owner)
     if not any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values()):
         for key in settings.keys() - signature.parameters.keys():
-            raise unknown(f"{owner.__name__} setting", key, [*signature.parameters, "grid", "label"])
+            raise unknown(
+                f"{owner.__name__} setting", key, [*signature.parameters, "grid", "label"]
+            )
     try:
         signature.bind(None, None, **settings, **takes_seed(owner, 0))
     except TypeError as error:
         raise ValueError(
             f"{owner.__name__}(observation_space, action_space, …) cannot be called: {error}"
         ) from error
-
-
-def takes_seed(owner: type, seed: int) -> dict[str, int]:
-    """The ``seed`` argument, if the class has a place for it."""
-    parameters = inspect.signature(owner).parameters.values()
-    has_place = any(p.name == "seed" or p.kind is p.VAR_KEYWORD for p in parameters)
-    return {"seed": seed} if has_place else {}

@@ -45,7 +45,7 @@ def open_executor(workers: int | None, cluster: str | None) -> Iterator[Executor
 
 
 class _Local:
-    """A pool of one process for each worker, so that a death is pinned on the job that caused it."""
+    """A pool of one process for each worker, so that a death is pinned on the right job."""
 
     def __init__(self, workers: int) -> None:
         self._pools: list[Any] = [None] * workers
@@ -76,6 +76,7 @@ class _Local:
 
 def _follow_parent(parent: int) -> None:
     """Leave Ctrl-C to the parent, and end when it ends, even by kill -9."""
+
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
@@ -90,7 +91,9 @@ class _Cluster:
         try:
             import distributed
         except ImportError:
-            raise ValueError("A cluster needs the `cluster` extra: pip install distributed") from None
+            raise ValueError(
+                "A cluster needs the `cluster` extra: pip install distributed"
+            ) from None
         self._dask: Any = distributed
         try:
             self._client = self._dask.Client(address, timeout=15, set_as_default=False)
@@ -119,7 +122,9 @@ class _Cluster:
         if dataset.fingerprint not in self._datasets:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
-                self._datasets[dataset.fingerprint] = self._client.submit(_same, dataset, pure=False)
+                self._datasets[dataset.fingerprint] = self._client.submit(
+                    _same, dataset, pure=False
+                )
         return self._datasets[dataset.fingerprint]
 
     def close(self) -> None:

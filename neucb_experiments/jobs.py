@@ -12,10 +12,11 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from neucb_agents import Agent, evaluate, make
+from neucb_agents.registry import takes_seed
 from neucb_envs import Dataset
 from neucb_experiments import sb3
 from neucb_experiments.arenas import Recipe
-from neucb_experiments.entrants import Candidate, takes_seed
+from neucb_experiments.entrants import Candidate
 from neucb_experiments.identity import digest, versions
 from neucb_experiments.store import Run
 from neucb_experiments.study import Cell
@@ -41,7 +42,7 @@ def pack(
     cell: Cell, candidates: list[Candidate], seeds: Iterable[int], done: Container[tuple[str, int]]
 ) -> Iterator[Job]:
     """Jobs for the runs not yet done. Their borders depend on the study alone."""
-    alike = defaultdict(list)
+    alike: dict[str, list[tuple[Candidate, int]]] = defaultdict(list)
     for candidate in candidates:
         fixed = {k: v for k, v in candidate.described.items() if k not in candidate.varying}
         alike[digest(fixed)] += [(candidate, seed) for seed in seeds]
@@ -91,7 +92,9 @@ def _regret(job: Job, dataset: Dataset | None) -> tuple[np.ndarray, float]:
             seed_global(seed)
     started = time.perf_counter()
     if sb3.is_algorithm(job.owner):
-        regret = sb3.learn(job.owner, env, loop["horizon"], seed, first.device, first.settings)[None]
+        regret = sb3.learn(job.owner, env, loop["horizon"], seed, first.device, first.settings)[
+            None
+        ]
     else:
         result = evaluate(make(job.owner, env, **settings), env, seed=seeds, **loop)  # type: ignore[arg-type]
         if result.regret is None:

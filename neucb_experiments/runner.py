@@ -55,7 +55,12 @@ def run_study(
 def _execute(title: str, tasks: list[Task], executor: Executor, store: Store, show: bool) -> None:
     if not tasks:
         return
-    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), "runs", TimeElapsedColumn())
+    columns: Any = (
+        *Progress.get_default_columns()[:2],
+        MofNCompleteColumn(),
+        "runs",
+        TimeElapsedColumn(),
+    )
     with Progress(*columns, console=Console(stderr=True), disable=not show) as progress:
         bar = progress.add_task(title, total=sum(len(job.runs) for job, _ in tasks))
         for runs in executor(tasks):

@@ -61,8 +61,8 @@ def _check(data: dict[str, Any], folder: Path) -> Study:
     top = resolve(_Top, data)
     find_device(top["device"])
     schedule = {key: top[key] for key in resolve(Schedule, {})}
-    entrants = _entries("agents", agents, make_entrant)
-    arenas = _entries("envs", envs, lambda entry: make_arena(schedule | entry, folder))
+    entrants = read_entries("agents", agents, make_entrant)
+    arenas = read_entries("envs", envs, lambda entry: make_arena(schedule | entry, folder))
     cells = []
     for arena in arenas:
         for entrant in entrants:
@@ -71,7 +71,7 @@ def _check(data: dict[str, Any], folder: Path) -> Study:
     return Study(top["title"], top["bands"], cells)
 
 
-def _entries(name: str, entries: Any, make: Callable[[dict[str, Any]], Any]) -> list[Any]:
+def read_entries(name: str, entries: Any, make: Callable[[dict[str, Any]], Any]) -> list[Any]:
     if not (isinstance(entries, list) and entries and all(isinstance(e, Mapping) for e in entries)):
         raise ValueError(f"A study needs at least one [[{name}]] table")
     made = []

@@ -53,7 +53,7 @@ class EENet(NeuralAgent):
         return greedy(self.scores(x), mask)
 
     def learn(self, x: Tensor, arm: Tensor, reward: Tensor) -> None:
-        target, exploit = self.to_target(reward), self.model.predict(x)
+        target, exploit = self.scale.to_target(reward), self.model.predict(x)
         gradients = pooled_gradients(self.model.net, x, self.pooled_size)
         if self.decider is not None:
             pairs = torch.stack([exploit, self.explorer.predict(gradients)], -1)

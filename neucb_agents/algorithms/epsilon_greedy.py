@@ -15,7 +15,7 @@ class NeuralEpsilonGreedy(NeuralAgent):
     (1, 50)
     """
 
-    epsilon: Tensor = setting(0.02, at_least=0, at_most=1)
+    epsilon: Tensor = setting(0.01, at_least=0, at_most=1)
 
     def distribution(self, x: Tensor, mask: Tensor) -> Tensor:
         return epsilon_greedy(self.model.predict(x), mask, self.epsilon)

@@ -14,8 +14,8 @@ class GradientConfidenceAgent(NeuralAgent):
     papers we do not divide g by √m, and unlike the authors' code ν is outside the root.
     """
 
-    nu: Tensor = setting(0.1, at_least=0)
-    regularization: Tensor = setting(1.0, above=0)
+    nu: Tensor = setting(0.3, at_least=0)
+    regularization: Tensor = setting(0.3, above=0)
     covariance: str = setting("diagonal", choices=COVARIANCES)
 
     def build(self) -> None:
@@ -64,3 +64,5 @@ class NeuralTS(GradientConfidenceAgent, ThompsonAgent):
     >>> neucb_agents.evaluate(agent, env, seed=0).cumulative_regret.shape
     (1, 50)
     """
+
+    nu: Tensor = setting(0.1, at_least=0)

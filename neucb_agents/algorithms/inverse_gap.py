@@ -6,6 +6,7 @@ from torch import Tensor
 
 from neucb_agents.kernels.exploration import inverse_gap_weights
 from neucb_agents.models.regressor import Regressor
+from neucb_agents.models.targets import TargetScale
 from neucb_agents.models.training import OnlineStep, Replay, training_setting
 from neucb_agents.neural import NeuralAgent
 from neucb_agents.settings import setting
@@ -29,6 +30,8 @@ class InverseGapAgent(NeuralAgent):
 
     def build(self) -> None:
         super().build()
+        low, high = self.reward_range
+        self.scale = TargetScale(self.stack, zero=high, one=low)
         if self.gamma_schedule == "theory":
             if self.horizon is None:
                 raise ValueError("gamma_schedule='theory' needs the setting horizon")
@@ -40,16 +43,9 @@ class InverseGapAgent(NeuralAgent):
         perturbation = self.perturbation if np.any(self.settings["perturbation"]) else None
         return Regressor(self.stack, self.network, self.training, self.LOGISTIC, perturbation)
 
-    def to_target(self, reward: Tensor) -> Tensor:
-        return 1 - super().to_target(reward)
-
-    def to_reward(self, target: Tensor) -> Tensor:
-        return super().to_reward(1 - target)
-
-    def current_gamma(self) -> Tensor:
-        if self.gamma_schedule == "sqrt":
-            return self.gamma * math.sqrt(self.updates + 1)
-        return self.gamma
+    def weigh(self, losses: Tensor, mask: Tensor, relative: bool) -> Tensor:
+        growth = math.sqrt(self.updates + 1) if self.gamma_schedule == "sqrt" else 1.0
+        return inverse_gap_weights(losses, mask, self.gamma, growth, relative)
 
     @abstractmethod
     def theory_gamma(self, arms: int, horizon: int, regret: Tensor) -> Tensor: ...
@@ -70,7 +66,7 @@ class NeuSquareCB(InverseGapAgent):
     LOGISTIC = False
 
     def distribution(self, x: Tensor, mask: Tensor) -> Tensor:
-        return inverse_gap_weights(self.model.predict(x), mask, self.current_gamma(), False)
+        return self.weigh(self.model.predict(x), mask, relative=False)
 
     def theory_gamma(self, arms: int, horizon: int, regret: Tensor) -> Tensor:
         return (arms * horizon / (regret + math.log(2 * horizon))).sqrt()
@@ -94,7 +90,7 @@ class NeuFastCB(InverseGapAgent):
     best_loss: Tensor | None = setting(None, kind=float, at_least=0)
 
     def distribution(self, x: Tensor, mask: Tensor) -> Tensor:
-        return inverse_gap_weights(self.model.log_predict(x), mask, self.current_gamma(), True)
+        return self.weigh(self.model.log_predict(x), mask, relative=True)
 
     def theory_gamma(self, arms: int, horizon: int, regret: Tensor) -> Tensor:
         best_loss = horizon if self.best_loss is None else self.best_loss

@@ -55,7 +55,7 @@ class LinTS(LinearAgent, ThompsonAgent):
     (1, 50)
     """
 
-    nu: Tensor = setting(0.25, at_least=0)
+    nu: Tensor = setting(0.1, at_least=0)
 
     def belief(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return scaled(self.ridge.posterior(x), self.nu)

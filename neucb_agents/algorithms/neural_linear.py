@@ -26,7 +26,7 @@ class NeuralLinear(NeuralAgent, ThompsonAgent):
     (1, 50)
     """
 
-    nu: Tensor = setting(0.2, at_least=0)
+    nu: Tensor = setting(0.1, at_least=0)
     regularization: Tensor = setting(1.0, above=0)
     refit_every: int = setting(50, at_least=1)
 
@@ -40,14 +40,14 @@ class NeuralLinear(NeuralAgent, ThompsonAgent):
         self.next_refit = self.refit_every
 
     def estimate(self, x: Tensor) -> Tensor:
-        return self.to_reward(self.ridge.predict(last_hidden(self.frozen, x))[0])
+        return self.scale.to_reward(self.ridge.predict(last_hidden(self.frozen, x))[0])
 
     def belief(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return scaled(self.ridge.posterior(last_hidden(self.frozen, x)), self.nu)
 
     def learn(self, x: Tensor, arm: Tensor, reward: Tensor) -> None:
         super().learn(x, arm, reward)
-        target = self.to_target(reward)
+        target = self.scale.to_target(reward)
         if self.memory is not None:
             self.memory.add(x, arm, target)
         if self.updates < self.next_refit:

@@ -28,17 +28,20 @@ def epsilon_greedy(scores: Tensor, mask: Tensor, epsilon: Tensor) -> Tensor:
 
 
 @twinned(twins.inverse_gap_weights)
-def inverse_gap_weights(losses: Tensor, mask: Tensor, gamma: Tensor, relative: bool) -> Tensor:
+def inverse_gap_weights(
+    losses: Tensor, mask: Tensor, gamma: Tensor, growth: float, relative: bool
+) -> Tensor:
     """p = 1/(K + γ·gap) for all but the best arms, which share what remains.
 
-    K counts the available arms. With ``relative``, ``losses`` are logarithms and the gap is a
+    γ is ``gamma`` × ``growth``, and K counts the available arms.
+    With ``relative``, ``losses`` are logarithms and the gap is a
     ratio to the least loss, as FastCB has it.
     """
     gaps = losses - losses.double().masked_fill(~mask, torch.inf).amin(-1, keepdim=True)
     best = mask & (gaps == 0)
     if relative:
         gaps = gaps.clamp_max(600).expm1()  # finite, so that γ = 0 is no special case
-    others = (1 / (mask.sum(-1, keepdim=True) + gamma * gaps)).where(mask & ~best, 0)
+    others = (1 / (mask.sum(-1, keepdim=True) + gamma * growth * gaps)).where(mask & ~best, 0)
     weights = others + uniform(best) * (1 - others.sum(-1, keepdim=True))
     return weights.where(losses.isfinite().all(-1, keepdim=True), torch.nan)
 

@@ -19,6 +19,11 @@ def last_hidden(net: Network, x: Tensor) -> Tensor:
     return net.hidden(x)
 
 
+@twinned(twins.gradients)
+def gradients(net: Network, x: Tensor) -> Tensor:
+    return net.gradients(x)
+
+
 @twinned(twins.contract)
 def contract(net: Network, x: Tensor, vector: Tensor, squared: bool) -> Tensor:
     """For each arm's gradient g, Σ g·vector or Σ g²·vector."""
@@ -26,9 +31,7 @@ def contract(net: Network, x: Tensor, vector: Tensor, squared: bool) -> Tensor:
 
 
 @twinned(twins.diagonal_update)
-def diagonal_update(
-    net: Network, x: Tensor, arm: Tensor, total: Tensor, inverse: Tensor
-) -> None:
+def diagonal_update(net: Network, x: Tensor, arm: Tensor, total: Tensor, inverse: Tensor) -> None:
     """Add the played arm's g² to a float64 diagonal, and refresh its working-precision inverse."""
     total += net.gradient(chosen(x, arm), arm).double().square()
     inverse.copy_(1 / total)
@@ -55,9 +58,8 @@ def diagonal_fit(
 @twinned(twins.pooled_gradients)
 def pooled_gradients(net: Network, x: Tensor, size: int) -> Tensor:
     """Each arm's gradient summed over ``size`` equal windows, then scaled to unit norm."""
-    gradients = net.gradients(x)
-    window = -(-gradients.shape[-1] // size)
-    padded = torch.nn.functional.pad(gradients, (0, window * size - gradients.shape[-1]))
+    window = -(-net.theta.shape[1] // size)
+    padded = torch.nn.functional.pad(net.gradients(x), (0, window * size - net.theta.shape[1]))
     return torch.nn.functional.normalize(padded.unflatten(-1, (size, window)).sum(-1), dim=-1)
 
 

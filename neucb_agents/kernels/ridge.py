@@ -1,21 +1,22 @@
-"""Ridge regression in square-root form: ``root`` is S with Z⁻¹ = SSᵀ, in float64.
+"""Ridge regression in square-root form: ``root`` is a lower-triangular T with Z⁻¹ = TᵀT.
 
-Sherman–Morrison on Z⁻¹ itself loses all accuracy on collinear features; this form does not. There
-are G models, 1 or one for each arm: ``root`` is ``(R, G, p, p)`` and ``weights`` ``(R, G, p)``.
-Features one shorter than p get a constant 1.
+Sherman–Morrison on Z⁻¹ itself loses all accuracy on collinear features, even in float64. Carlson's
+update of T does not, and it makes one pass over half a matrix. There are G models, 1 or one for
+each arm: ``root`` is ``(R, G, p, p)`` and ``weights`` ``(R, G, p)``, both float64. Features one
+shorter than p get a constant 1.
 """
 
 import torch
 from torch import Tensor
 
 from neucb_agents.kernels.dispatch import twinned
-from neucb_agents.kernels.shapes import chosen, one_hot, with_constant
+from neucb_agents.kernels.shapes import chosen, with_constant
 from neucb_agents.kernels.twins import ridge as twins
 
 
 def whiten(root: Tensor, features: Tensor) -> Tensor:
-    """Sᵀφ for ``(R, B, A, ·)`` features."""
-    return torch.einsum("rbki,rkij->rbkj", with_constant(features.double(), root.shape[-1]), root)
+    """Tφ for ``(R, B, A, ·)`` features."""
+    return torch.einsum("rkij,rbkj->rbki", root, with_constant(features.double(), root.shape[-1]))
 
 
 @twinned(twins.ridge_predict)
@@ -30,12 +31,14 @@ def ridge_update(
     root: Tensor, weights: Tensor, log_det: Tensor, features: Tensor, arm: Tensor, target: Tensor
 ) -> None:
     """Add the played arm's features to Z, and move the weights to the new solution."""
-    row = with_constant(chosen(features, arm).double(), root.shape[-1])
-    phi = one_hot(arm[:, 0], root.shape[1])[..., None] * row  # zero for the other arms' models
-    f = (phi[:, :, None] @ root)[:, :, 0]
-    gain = (root @ f[..., None])[..., 0]
-    variance = f.square().sum(-1, keepdim=True)
-    s = 1 + variance
-    weights += gain * (target[..., None] - (weights * phi).sum(-1, keepdim=True)) / s
-    root.addcmul_(gain[..., None], (f / (s + s.sqrt()))[:, :, None], value=-1)
-    log_det += variance.log1p().sum((1, 2))
+    model = torch.arange(len(root), device=root.device), arm[:, 0] % root.shape[1]
+    phi, rows = with_constant(chosen(features, arm).double(), root.shape[-1]), root[model]
+    f = rows @ phi.mT
+    after, gains = 1 + f.square().cumsum(1), (f * rows).cumsum(1)
+    before = torch.nn.functional.pad(after[:, :-1], (0, 0, 1, 0), value=1.0)
+    rows *= (before / after).sqrt()
+    rows[:, 1:] -= (f / (before * after).sqrt())[:, 1:] * gains[:, :-1]
+    root[model] = rows
+    error = target - (weights[model] * phi[:, 0]).sum(1, keepdim=True)
+    weights[model] += gains[:, -1] * error / after[:, -1]
+    log_det += after[:, -1, 0].log()

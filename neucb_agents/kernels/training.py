@@ -23,7 +23,7 @@ def _slopes(values: Tensor, targets: Tensor, logistic: bool, failed: Tensor) -> 
     return (errors / (values.shape[1] * values.shape[2])).to(values.dtype)
 
 
-@twinned(twins.online_step)
+@twinned(twins.online_step, trains=True)
 def online_step(
     net: Network,
     x: Tensor,
@@ -69,7 +69,7 @@ def remember(
     count += keep[:, 0]
 
 
-@twinned(twins.replay_steps)
+@twinned(twins.replay_steps, trains=True)
 def replay_steps(
     net: Network,
     rows: Tensor,

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from neucb_agents.block import Block
-from neucb_agents.kernels.network import contract, diagonal_fit, diagonal_update
+from neucb_agents.kernels.network import contract, diagonal_fit, diagonal_update, gradients
 from neucb_agents.models.network import Network
 from neucb_agents.models.ridge import IterativeRidge, Ridge
 from neucb_agents.stack import Stack
@@ -28,13 +28,13 @@ class ExactGradientRidge(Block):
         return self.ridge.log_det
 
     def predict(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        return self.ridge.predict(self._net.gradients(x))
+        return self.ridge.predict(gradients(self._net, x))
 
     def deviations(self, x: Tensor) -> Tensor:
         return self.predict(x)[1]
 
     def learn(self, x: Tensor, arm: Tensor, target: Tensor) -> None:
-        self.ridge.learn(self._net.gradients(x), arm, target)
+        self.ridge.learn(gradients(self._net, x), arm, target)
 
 
 class DiagonalGradientRidge(Block):

@@ -13,7 +13,7 @@ from neucb_agents.stack import Stack
 
 
 class Perturbed(Block):
-    """Stands in for a network in training, with S = max(8 log m, 16) outputs for each of its own."""
+    """Stands in for a network in training, with S = max(8 log m, 16) outputs for each one."""
 
     shallow = None
 

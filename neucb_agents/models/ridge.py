@@ -41,8 +41,8 @@ class Ridge(Block):
         gram.diagonal(dim1=2, dim2=3).add_(regularization)
         lower = torch.linalg.cholesky_ex(gram).L  # a diverged replica must not stop the others
         identity = torch.eye(gram.shape[-1], dtype=gram.dtype, device=gram.device)
-        self.root.copy_(torch.linalg.solve_triangular(lower, identity, upper=False).mT)
-        self.weights.copy_((self.root @ (self.root.mT @ moment[..., None]))[..., 0])
+        self.root.copy_(torch.linalg.solve_triangular(lower, identity, upper=False))
+        self.weights.copy_((self.root.mT @ (self.root @ moment[..., None]))[..., 0])
         self.log_det.copy_((lower.diagonal(dim1=2, dim2=3) ** 2 / regularization).log().sum((1, 2)))
 
 

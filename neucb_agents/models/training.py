@@ -36,7 +36,7 @@ class Replay(Group):
 
     optimizer: str = setting("adam", choices=("adam", "sgd"))
     learning_rate: PerReplica = setting(0.003, above=0)
-    weight_decay: PerReplica = setting(0.1, at_least=0)
+    weight_decay: PerReplica = setting(0.3, at_least=0)
     batch_size: int = setting(32, at_least=1)
     steps: int = setting(1, at_least=1)
     every: int = setting(1, at_least=1)

@@ -15,7 +15,9 @@ MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?", "<na>", "\\n"}
 _BLANK = MISSING | {"none", "nil", "n.a.", "missing", "-", "--", "–", "—", ".", "nat"}
 _BLANK |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 
-_WHOLE = r"(?:\d+|[1-9]\d{0,2}(?:%(g)s\d{2,3})*%(g)s\d{3})"  # g groups digits; d is the decimal mark
+_WHOLE = (
+    r"(?:\d+|[1-9]\d{0,2}(?:%(g)s\d{2,3})*%(g)s\d{3})"  # g groups digits; d is the decimal mark
+)
 _NUMBER = rf"[+-]?(?:{_WHOLE}(?:%(d)s\d*)?|%(d)s\d+)(?:e[+-]?\d+)?"
 _FORMS = {
     ".": _NUMBER % {"g": "[, ']", "d": r"\."} + "|[+-]?inf(?:inity)?",
@@ -120,7 +122,7 @@ class _Text:
         for written, plain in (
             ("[−–]", "-"),
             ("’", "'"),
-            ("^'|^=\"|\"$| ?[$€£¥₹%] ?", ""),
+            ('^\'|^="|"$| ?[$€£¥₹%] ?', ""),
             (r"^\((.*)\)$", r"-\1"),
             (r"^(\d[^-]*)-$", r"-\1"),
         ):

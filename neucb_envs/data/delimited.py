@@ -47,7 +47,7 @@ def read_delimited(text: str, expect: str | None) -> pd.DataFrame:
     body = "".join(text.split("\n", lines_above)[lines_above:])
     if not body.strip():
         return pd.DataFrame(columns=names, dtype=str)
-    if re.search(f"[{re.escape(delimiter)}] +\"", body):
+    if re.search(f'[{re.escape(delimiter)}] +"', body):
         body = _requote(body, delimiter)
     ragged: list[pyarrow.csv.InvalidRow] = []
 

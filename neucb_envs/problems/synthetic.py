@@ -59,16 +59,16 @@ class Synthetic(Problem):
 
     def draw(self, t: int, most: int, changed: bool) -> np.ndarray:
         blocks = [unit_vectors(rng, most, self.num_arms, self.dim) for rng in self._rngs]
-        self._contexts = np.stack(blocks, axis=1, dtype=np.float32)
+        self._contexts = np.array(blocks, np.float32)
         # Rewards follow the rounded contexts, which are all that the agent sees.
-        shown = [self._contexts[:, run].astype(np.float64) for run in range(len(blocks))]
+        shown = [contexts.astype(np.float64) for contexts in self._contexts]
         if changed:
             self._turns = self._turns or [self._turn(seed) for seed in self._instances]
             shown = [contexts @ turn for contexts, turn in zip(shown, self._turns)]
         return np.stack([self.function(*pair) for pair in zip(shown, self._hidden)], axis=1)
 
     def observe(self, index: int) -> np.ndarray:
-        return self._contexts[index].copy()
+        return self._contexts[:, index].copy()
 
     def _turn(self, seed: int) -> np.ndarray:
         q, r = np.linalg.qr(stream(seed, Purpose.CHANGE).standard_normal((self.dim, self.dim)))
@@ -98,7 +98,8 @@ class QuadraticForm(Synthetic):
         return 0.0, float(np.linalg.norm(self.hidden(self.instance_seed), 2) ** 2)
 
     def function(self, contexts: np.ndarray, hidden: np.ndarray) -> np.ndarray:
-        return ((contexts @ hidden.T) ** 2).sum(-1)
+        images = contexts.reshape(-1, self.dim) @ hidden.T
+        return np.einsum("nd,nd->n", images, images).reshape(contexts.shape[:-1])
 
 
 class Cosine(Synthetic):

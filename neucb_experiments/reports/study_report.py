@@ -1,6 +1,5 @@
 """The report of a study."""
 
-import json
 import os
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from neucb_experiments.outcome import Outcome
 from neucb_experiments.reports.document import Document
 from neucb_experiments.reports.plots import Curves, regret_plot
 from neucb_experiments.reports.summary import grid_results, mean_ranks, summarize
-from neucb_experiments.reports.tables import Table, figure, interval
+from neucb_experiments.reports.tables import Table, figure, interval, pairs
 
 _LEGEND = (
     "Regret is cumulative; time is seconds a run. Bold marks the best agent, and any that a paired"
@@ -80,7 +79,7 @@ def _failures(runs: pd.DataFrame) -> list[str]:
     alerts = []
     for (env, agent, phase, point, message), group in runs[runs.status != "ok"].groupby(keys):
         seeds = ", ".join(map(str, group.seed[:8])) + ", …" * (len(group) > 8)
-        where = f"{agent} on {env}" + (f", tuning {_pairs(point)}" if phase == "tune" else "")
+        where = f"{agent} on {env}" + (f", tuning {pairs(point)}" if phase == "tune" else "")
         alerts.append(f"{where}: no result for {len(group)} run(s) (seed {seeds}). {message}")
     return alerts
 
@@ -89,7 +88,7 @@ def _edge_warnings(outcome: Outcome) -> list[str]:
     by_agent: dict[str, list[str]] = {}
     for cell in outcome.manifest["cells"]:
         if (winner := outcome.winner(cell)) and (edges := outcome.edges(cell)):
-            values = _pairs({key: winner["point"][key] for key in edges})
+            values = pairs({key: winner["point"][key] for key in edges})
             by_agent.setdefault(cell["agent"], []).append(f"{cell['env']} ({values})")
     return [
         f"{agent}'s winner is at the edge of its grid, so a wider one may do better, on: "
@@ -103,7 +102,7 @@ def _grid_tables(grid: pd.DataFrame) -> list[Table]:
     for (env, agent), group in grid.groupby(["env", "agent"], sort=False) if len(grid) else ():
         points: Any = list(group.itertuples())
         rows = [
-            [_pairs(p.point), figure(p.regret_mean), figure(p.regret_worst), str(p.failed)]
+            [pairs(p.point), figure(p.regret_mean), figure(p.regret_worst), str(p.failed)]
             for p in points
         ]
         title = f"{agent} on {env}, {points[0].seeds} tuning seed(s)"
@@ -114,9 +113,9 @@ def _grid_tables(grid: pd.DataFrame) -> list[Table]:
 
 def _about(outcome: Outcome) -> list[Table]:
     manifest = outcome.manifest
-    envs = {cell["env"]: _pairs(cell["env_settings"]) for cell in manifest["cells"]}
+    envs = {cell["env"]: pairs(cell["env_settings"]) for cell in manifest["cells"]}
     agents = [
-        [cell["env"], cell["agent"], _pairs(winner["settings"])]
+        [cell["env"], cell["agent"], pairs(winner["settings"])]
         for cell in manifest["cells"]
         if (winner := outcome.winner(cell))
     ]
@@ -126,8 +125,3 @@ def _about(outcome: Outcome) -> list[Table]:
         Table("Agents", ["Env", "Agent", "Settings"], agents, text_columns=3),
         Table("Versions", ["Package", "Version"], software, text_columns=2),
     ]
-
-
-def _pairs(settings: str | dict[str, Any]) -> str:
-    values = json.loads(settings) if isinstance(settings, str) else settings
-    return ", ".join(f"{key}={str(value)[:80]}" for key, value in values.items())

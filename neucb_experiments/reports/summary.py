@@ -13,7 +13,7 @@ def half_width(values: np.ndarray) -> np.ndarray:
 
 
 def summarize(runs: pd.DataFrame) -> pd.DataFrame:
-    """A row for each env and agent. Figures cover the runs that finished; ``failed`` counts the rest."""
+    """A row for each env and agent. Figures cover finished runs; ``failed`` counts the rest."""
     tuning = runs[runs.phase == "tune"]
     rows = []
     for env, on_env in runs[runs.phase == "report"].groupby("env", sort=False):

@@ -1,9 +1,11 @@
 """One table, written for the terminal, Markdown, LaTeX and HTML. Users' text stays text in each."""
 
 import html
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 import rich.box
@@ -102,3 +104,9 @@ def figure(value: float) -> str:
 
 def interval(low: float, high: float) -> str:
     return "–" if pd.isna(low) else f"{figure(low)} to {figure(high)}"
+
+
+def pairs(settings: str | dict[str, Any]) -> str:
+    """Settings, or their JSON, as ``key=value, …``."""
+    values = json.loads(settings) if isinstance(settings, str) else settings
+    return ", ".join(f"{key}={str(value)[:80]}" for key, value in values.items())

@@ -28,7 +28,9 @@ def greedy(scores: Array, mask: Array) -> Array:
 
 
 @compiled
-def inverse_gap_weights(losses: Array, mask: Array, gamma: Array, relative: bool) -> Array:
+def inverse_gap_weights(
+    losses: Array, mask: Array, gamma: Array, growth: float, relative: bool
+) -> Array:
     out = np.zeros(losses.shape)
     for r, b in np.ndindex(losses.shape[:2]):
         least, remainder, available, ties, finite = np.inf, 1.0, 0, 0, True
@@ -43,7 +45,7 @@ def inverse_gap_weights(losses: Array, mask: Array, gamma: Array, relative: bool
                 ties += 1
             elif mask[r, b, k]:
                 gap = math.expm1(min(gap, 600.0)) if relative else gap
-                out[r, b, k] = 1 / (available + gamma[r, 0, 0] * gap)
+                out[r, b, k] = 1 / (available + gamma[r, 0, 0] * growth * gap)
                 remainder -= out[r, b, k]
         for k in range(losses.shape[2]):
             if not finite:

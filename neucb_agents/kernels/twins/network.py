@@ -7,16 +7,16 @@ import numpy as np
 from neucb_agents.kernels.twins.rows import (
     Array,
     activate,
-    add_outer,
-    add_rows,
     back,
     compiled,
     dot,
     gather,
+    inlined,
     locate,
     sparse_buffers,
     square_norm,
 )
+from neucb_agents.kernels.twins.simd import spread_row, sum_rows
 
 Sizes = tuple[int, ...]
 
@@ -53,6 +53,23 @@ def last_hidden(theta: Array, sizes: Sizes, x: Array) -> Array:
 
 
 @compiled
+def gradients(theta: Array, sizes: Sizes, x: Array) -> Array:
+    _, inputs, width, _, arms = sizes
+    out = np.zeros((len(x), x.shape[1], arms, theta.shape[1]), theta.dtype)
+    (index, value), delta = sparse_buffers(inputs, theta), np.empty(width, theta.dtype)
+    for r, b, k in np.ndindex(out.shape[:3]):
+        weights, (top, head) = theta[r].reshape(-1, width), locate(sizes, k)
+        g, count = (
+            out[r, b, k].reshape(-1, width),
+            gather(x[r, b, k % x.shape[2]], inputs, index, value),
+        )
+        activate(g[head], weights, top, index, value, count)
+        back(delta, g[head], weights, head, 1.0)
+        spread_row(delta, g, index, value, top, 0, count)
+    return out
+
+
+@compiled
 def contract(theta: Array, sizes: Sizes, x: Array, vector: Array, squared: bool) -> Array:
     _, inputs, width, _, arms = sizes
     out = np.empty((len(x), x.shape[1], arms), theta.dtype)
@@ -70,7 +87,7 @@ def contract(theta: Array, sizes: Sizes, x: Array, vector: Array, squared: bool)
             activate(hidden, weights, top, index, value, count)
             back(delta, hidden, weights, head, 1.0)
             pulled.fill(0)
-            add_rows(pulled, other, top, index, powers, 0, count)
+            sum_rows(pulled, other, index, powers, top, 0, count)
             total = theta.dtype.type(0)
             for j in range(width):
                 first, last = delta[j] * pulled[j], hidden[j] * other[head, j]
@@ -135,7 +152,7 @@ def diagonal_fit(
         log_det[r] += math.log1p(variance)
 
 
-@compiled
+@inlined
 def _pool_row(out: Array, window: int, row: int, factor: float, sums: Array) -> None:
     """Add one row of a gradient to its windows, given the row's cumulative ``sums``."""
     width, start = len(sums) - 1, 0
@@ -196,6 +213,6 @@ def hidden_moments(
             activate(hidden, weights, top, index, value, gather(rows[r, n], inputs, index, value))
             for j in range(width):
                 phi[j] = hidden[j]
-            add_outer(gram[r, group], 0, active, level, gather(phi, 0, active, level), phi)
+            spread_row(phi, gram[r, group], active, level, 0, 0, gather(phi, 0, active, level))
             for j in range(len(phi)):
                 b[r, group, j] += targets[r, n] * phi[j]

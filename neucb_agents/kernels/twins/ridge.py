@@ -2,18 +2,39 @@ import math
 
 import numpy as np
 
-from neucb_agents.kernels.twins.rows import (
-    Array,
-    add_rows,
-    compiled,
-    dot,
-    gather,
-    sparse_buffers,
-    square_norm,
-)
+from neucb_agents.kernels.twins.rows import Array, compiled, dot, inlined
 
-_TILE = 32
-"""Rows of the root that every arm uses while they are in the cache."""
+
+@inlined
+def _load(phi: Array, row: int, features: Array) -> None:
+    for j in range(len(features)):
+        phi[row, j] = features[j]
+
+
+@inlined
+def _reach(row: int, size: int) -> int:
+    """How far to read along a triangular row: a few zeros more leave no ragged end to the loop."""
+    return min(size, (row | 15) + 1)
+
+
+@inlined
+def _row_times(matrix: Array, row: int, phi: Array, arm: int, reach: int) -> float:
+    total = 0.0
+    for j in range(reach):
+        total += matrix[row, j] * phi[arm, j]
+    return total
+
+
+@inlined
+def _add_four(variances: Array, matrix: Array, row: int, phi: Array, arm: int, reach: int) -> None:
+    """Four arms that share a model, for one reading of the row."""
+    a = b = c = d = 0.0
+    for j in range(reach):
+        cell = matrix[row, j]
+        a, b = a + cell * phi[arm, j], b + cell * phi[arm + 1, j]
+        c, d = c + cell * phi[arm + 2, j], d + cell * phi[arm + 3, j]
+    for offset, total in enumerate((a, b, c, d)):
+        variances[arm + offset] += total * total
 
 
 @compiled
@@ -21,26 +42,24 @@ def ridge_predict(root: Array, weights: Array, features: Array) -> tuple[Array, 
     replicas, groups, size = weights.shape
     batch, rows = features.shape[1:3]
     arms = max(groups, rows)
-    means, deviations = np.zeros((replicas, batch, arms)), np.empty((replicas, batch, arms))
-    index, value = np.zeros((arms, size + 1), np.int64), np.zeros((arms, size + 1))
-    counts, done, f = np.zeros(arms, np.int64), np.zeros(arms, np.int64), np.empty((arms, size))
+    means, deviations = np.empty((replicas, batch, arms)), np.empty((replicas, batch, arms))
+    phi, variances = np.ones((arms + 3, size)), np.empty(arms + 3)
     for r, b in np.ndindex(replicas, batch):
         matrix = root[r].reshape(-1, size)
-        f.fill(0)
+        variances.fill(0)
         for k in range(arms):
-            counts[k], done[k] = gather(features[r, b, k % rows], size, index[k], value[k]), 0
-            for i in range(counts[k]):
-                means[r, b, k] += weights[r, k % groups, index[k, i]] * value[k, i]
-        tile = _TILE if groups == 1 else size
-        for end in range(tile, size + tile, tile):
-            for k in range(arms):
-                stop = done[k]
-                while stop < counts[k] and index[k, stop] < end:
-                    stop = min(stop + 4, counts[k])
-                add_rows(f[k], matrix, k % groups * size, index[k], value[k], done[k], stop)
-                done[k] = stop
+            _load(phi, k, features[r, b, k % rows])
+            means[r, b, k] = dot(phi, k, weights[r, k % groups])
+        for group in range(groups):
+            for i in range(size):
+                if groups > 1:
+                    f = _row_times(matrix, group * size + i, phi, group, _reach(i, size))
+                    variances[group] += f * f
+                else:
+                    for k in range(0, arms, 4):
+                        _add_four(variances, matrix, i, phi, k, _reach(i, size))
         for k in range(arms):
-            deviations[r, b, k] = math.sqrt(square_norm(f[k], size))
+            deviations[r, b, k] = math.sqrt(variances[k])
     return means, deviations
 
 
@@ -49,22 +68,22 @@ def ridge_update(
     root: Array, weights: Array, log_det: Array, features: Array, arm: Array, target: Array
 ) -> None:
     replicas, groups, size = weights.shape
-    index, value = sparse_buffers(size, weights)
-    f = np.empty(size)
+    phi, gain = np.ones((1, size)), np.empty(size)
     for r in range(replicas):
         matrix, w = root[r, arm[r, 0] % groups], weights[r, arm[r, 0] % groups]
-        count = gather(features[r, 0, arm[r, 0] % features.shape[2]], size, index, value)
-        f.fill(0)
-        add_rows(f, matrix, 0, index, value, 0, count)
-        error = target[r, 0]
-        for i in range(count):
-            error -= w[index[i]] * value[i]
-        variance = square_norm(f, size)
-        s = 1 + variance
-        step, shrink = error / s, 1 / (s + math.sqrt(s))
-        for i in range(size - 1, -1, -1):  # backwards, to begin with the rows still in the cache
-            gain = dot(matrix, i, f)
-            w[i] += gain * step
-            for j in range(size):
-                matrix[i, j] -= gain * shrink * f[j]
-        log_det[r] += math.log1p(variance)
+        _load(phi, 0, features[r, 0, arm[r, 0] % features.shape[2]])
+        gain.fill(0)
+        after = 1.0
+        for i in range(size):
+            f = _row_times(matrix, i, phi, 0, _reach(i, size))
+            before, after = after, after + f * f
+            scale = 1 / math.sqrt(before * after)
+            keep, mix = before * scale, f * scale
+            for j in range(_reach(i, size)):
+                cell = matrix[i, j]
+                matrix[i, j] = keep * cell - mix * gain[j]
+                gain[j] += f * cell
+        step = (target[r, 0] - dot(phi, 0, w)) / after
+        for j in range(size):
+            w[j] += step * gain[j]
+        log_det[r] += math.log(after)

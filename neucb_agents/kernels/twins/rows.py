@@ -6,23 +6,28 @@ from typing import Any
 import numba
 import numpy as np
 
+from neucb_agents.kernels.twins.simd import sum_rows
+
 Array = Any
 
-compiled: Callable[[Callable[..., Any]], Any] = numba.njit(
-    cache=True,
-    nogil=True,
-    error_model="numpy",
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
     # Sums may be reordered, but NaN and infinity must survive: they reveal divergence.
-    fastmath={"reassoc", "contract", "arcp", "nsz"},
-)
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+}
+Decorator = Callable[[Callable[..., Any]], Any]
+compiled: Decorator = numba.njit(cache=True, **_OPTIONS)
+inlined: Decorator = numba.njit(forceinline=True, **_OPTIONS | {"_nrt": False})
+"""For helpers that allocate nothing. Counting references would cost more than their work."""
 
 
 @compiled
 def sparse_buffers(size: int, like: Array) -> tuple[Array, Array]:
-    return np.zeros(size + 4, np.int64), np.zeros(size + 4, like.dtype)
+    return np.zeros(size + 1, np.int64), np.zeros(size + 1, like.dtype)
 
 
-@compiled
+@inlined
 def gather(x: Array, size: int, index: Array, value: Array) -> int:
     """List the non-zero entries of ``x``, and a last one of 1 if ``size`` has room for it."""
     count = 0
@@ -35,34 +40,7 @@ def gather(x: Array, size: int, index: Array, value: Array) -> int:
     return count
 
 
-@compiled
-def add_rows(
-    out: Array, matrix: Array, top: int, index: Array, value: Array, start: int, stop: int
-) -> None:
-    """out += Σ value[i] · matrix[top + index[i]], four rows at a time to spare the stores."""
-    i = start
-    while i + 4 <= stop:
-        a, b, c, d = top + index[i], top + index[i + 1], top + index[i + 2], top + index[i + 3]
-        p, q, r, s = value[i], value[i + 1], value[i + 2], value[i + 3]
-        for j in range(len(out)):
-            out[j] += p * matrix[a, j] + q * matrix[b, j] + r * matrix[c, j] + s * matrix[d, j]
-        i += 4
-    for rest in range(i, stop):
-        a, p = top + index[rest], value[rest]
-        for j in range(len(out)):
-            out[j] += p * matrix[a, j]
-
-
-@compiled
-def add_outer(matrix: Array, top: int, index: Array, value: Array, count: int, row: Array) -> None:
-    """matrix[top + index[i]] += value[i] · row."""
-    for i in range(count):
-        a, p = top + index[i], value[i]
-        for j in range(len(row)):
-            matrix[a, j] += p * row[j]
-
-
-@compiled
+@inlined
 def dot(matrix: Array, row: int, vector: Array) -> float:
     total = vector.dtype.type(0)
     for j in range(len(vector)):
@@ -70,7 +48,7 @@ def dot(matrix: Array, row: int, vector: Array) -> float:
     return total
 
 
-@compiled
+@inlined
 def square_norm(vector: Array, count: int) -> float:
     total = vector.dtype.type(0)
     for j in range(count):
@@ -78,18 +56,18 @@ def square_norm(vector: Array, count: int) -> float:
     return total
 
 
-@compiled
+@inlined
 def activate(hidden: Array, weights: Array, top: int, index: Array, value: Array, n: int) -> None:
     """The ReLU layer whose weights start at row ``top``."""
     zero = hidden.dtype.type(0)
     for j in range(len(hidden)):
         hidden[j] = zero
-    add_rows(hidden, weights, top, index, value, 0, n)
+    sum_rows(hidden, weights, index, value, top, 0, n)
     for j in range(len(hidden)):
         hidden[j] = zero if hidden[j] < zero else hidden[j]
 
 
-@compiled
+@inlined
 def back(delta: Array, hidden: Array, weights: Array, head: int, factor: float) -> None:
     """``factor`` times the output's derivative by each hidden unit's input."""
     zero, scale = delta.dtype.type(0), delta.dtype.type(factor)
@@ -98,7 +76,7 @@ def back(delta: Array, hidden: Array, weights: Array, head: int, factor: float) 
         delta[j] = slope if hidden[j] > zero else zero
 
 
-@compiled
+@inlined
 def locate(sizes: tuple[int, ...], arm: int) -> tuple[int, int]:
     """The first input row and the output row of an arm, in weights viewed as ``(-1, width)``."""
     groups, inputs, _, heads, _ = sizes

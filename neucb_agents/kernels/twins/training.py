@@ -5,21 +5,22 @@ import numpy as np
 from neucb_agents.kernels.twins.rows import (
     Array,
     activate,
-    add_outer,
     back,
     compiled,
     dot,
     gather,
+    inlined,
     locate,
     sparse_buffers,
     square_norm,
 )
+from neucb_agents.kernels.twins.simd import spread_row
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 BLOWN_UP = 1e6
 
 
-@compiled
+@inlined
 def _slope(output: float, target: float, logistic: bool, failed: Array, r: int) -> float:
     failed[r] |= not abs(output) <= BLOWN_UP * (1 + abs(target))
     return (1 / (1 + math.exp(-float(output))) if logistic else output) - target
@@ -50,7 +51,7 @@ def online_step(
             first = square_norm(delta, width) * square_norm(value, count)
             step /= max(first + square_norm(hidden, width), 1e-12)
         back(delta, hidden, weights, head, step)
-        add_outer(weights, top, index, value, count, delta)
+        spread_row(delta, weights, index, value, top, 0, count)
         for j in range(width):
             weights[head, j] += step * hidden[j]
 
@@ -90,7 +91,7 @@ def remember(
             count[r] += 1
 
 
-@compiled
+@inlined
 def descend(
     theta: Array, gradient: Array, moments: Array, step: int, rate: float, decay: float
 ) -> None:
@@ -143,7 +144,7 @@ def replay_steps(
             activate(hidden, weights, top, index, value, used)
             slope = _slope(dot(weights, head, hidden), targets[r, n], logistic, failed, r) / batch
             back(delta, hidden, weights, head, slope)
-            add_outer(gradient, top, index, value, used, delta)
+            spread_row(delta, gradient, index, value, top, 0, used)
             for j in range(width):
                 gradient[head, j] += theta.dtype.type(slope) * hidden[j]
         descend(theta[r], flat, moments[r], steps_done + step + 1, rate[r], decay[r])

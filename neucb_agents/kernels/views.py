@@ -1,0 +1,27 @@
+"""Passes memory between torch and NumPy. One conversion costs as much as a small kernel."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+class _View(tuple):
+    """A tensor's address and its NumPy view, kept on the tensor. A copy of it does not get one."""
+
+    def __reduce__(self) -> Any:
+        return tuple, ()
+
+
+def as_array(tensor: Tensor) -> np.ndarray:
+    view = tensor.__dict__.get("_view")
+    if not view or view[0] != tensor.data_ptr():
+        view = tensor.__dict__["_view"] = _View((tensor.data_ptr(), tensor.numpy()))
+    return view[1]
+
+
+def as_tensor(array: np.ndarray) -> Tensor:
+    tensor = torch.from_numpy(array)
+    tensor.__dict__["_view"] = _View((tensor.data_ptr(), array))
+    return tensor

@@ -1,0 +1,92 @@
+"""Decides whether a log's evidence supports replacing its policy."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from neucb_agents import Log, ope
+
+LEAST_SIZE = 100
+"""Effective rounds below which the intervals are not to be trusted."""
+
+LEAST_EVENTS = 25
+"""The same, for effective rounds whose reward is not the usual one, such as clicks."""
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """One agent on the held-out rounds. ``gains`` are its doubly robust terms less the rewards."""
+
+    label: str
+    estimates: dict[str, ope.Estimate]
+    gains: np.ndarray
+    events: float
+    coverage: float
+    """The mean weight. It falls short of 1 by the share of choices that the log never makes."""
+
+    @classmethod
+    def of(cls, label: str, log: Log, target: np.ndarray, predicted: np.ndarray) -> Self:
+        estimates = {
+            "dr": ope.doubly_robust(log, target, predicted),
+            "ips": ope.ips(log, target),
+            "snips": ope.snips(log, target),
+            "direct": ope.direct_method(log, target, predicted),
+        }
+        weights = ope.importance_weights(log, target)
+        rare = weights[log.rewards != np.median(log.rewards)]
+        # A policy that avoids the rare reward, such as a miss, is seen through the rest.
+        rare = rare if np.mean(log.rewards) >= np.median(log.rewards) else weights
+        events = rare.sum() ** 2 / (rare @ rare) if rare.any() else 0.0
+        return cls(label, estimates, estimates["dr"].terms - log.rewards, events, weights.mean())
+
+    def doubt(self, rounds: int) -> str | None:
+        """Why this agent's interval cannot be relied on."""
+        size = self.estimates["dr"].effective_size
+        if size < LEAST_SIZE and size < 0.05 * rounds:
+            return f"poor overlap: the log is worth only {size:.0f} of its rounds"
+        if size < LEAST_SIZE:
+            return f"the log is too small to tell: it is worth {size:.0f} of its rounds"
+        if self.coverage < min(0.9, 1 - 3 / np.sqrt(size)):
+            return f"poor overlap: the log covers only {self.coverage:.0%} of its choices"
+        if self.events < LEAST_EVENTS:
+            return f"the log is too small to tell: about {self.events:.0f} reward(s) bear on it"
+        return None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    winner: str | None
+    alerts: list[str]
+    """The decision first, then the warnings."""
+
+
+def judge(log: Log, assessments: list[Assessment]) -> Verdict:
+    """Of the agents that surely beat the logging policy, recommend the one of highest value.
+
+    Surely means that the paired 95% interval of the gain, widened by Bonferroni's rule for the
+    number of agents, lies above 0, and that nothing casts doubt on it.
+    """
+    alerts, better = [], []
+    for agent in assessments:
+        size = agent.estimates["dr"].effective_size
+        if doubt := agent.doubt(len(log)):
+            alerts.append(f"{agent.label}: {doubt}.")
+        elif ope.mean_interval(agent.gains, 1 - 0.05 / len(assessments))[1] > 0:
+            better.append(agent)
+        if not doubt and size < 0.01 * len(log):
+            alerts.append(f"{agent.label}: poor overlap, {size:.0f} effective rounds.")
+    if log.estimated:
+        alerts.append(
+            "The propensities are estimated, not logged. Every figure is biased if that model is"
+            " wrong, or if the logging policy used anything that is not in the table."
+        )
+    if not better:
+        decision = "No recommendation: the log does not show that any agent beats its policy."
+        return Verdict(None, [decision, *alerts])
+    best = max(better, key=lambda agent: agent.gains.mean())
+    decision = f"Recommended: {best.label}, which gains {best.gains.mean():.3g} a round."
+    rivals = [a for a in better if a is not best]
+    if close := [a.label for a in rivals if ope.mean_interval(best.gains - a.gains)[1] <= 0]:
+        decision += f" The log cannot tell it from {', '.join(close)}."
+    return Verdict(best.label, [decision, *alerts])
