@@ -53,6 +53,7 @@ class InverseGap(Plain):
     def build(self):
         self.net = mlp(self.inputs, self.network.width, 0.3 / self.dim, 0.1).to(self.device)
         self.optimizer = torch.optim.SGD(self.net.parameters(), lr=1.0)
+        self.sizes = 0.0
 
     def choose(self):
         with torch.no_grad():
@@ -67,14 +68,17 @@ class InverseGap(Plain):
         self.optimizer.zero_grad()
         f = self.net(self.x[action])
         f.backward()
-        size = sum(p.grad.square().sum() for p in self.net.parameters())
+        size = float(sum(p.grad.square().sum() for p in self.net.parameters()))
+        self.sizes += size
         slope = self.link(f.detach()) - (1 - reward)
-        self.optimizer.param_groups[0]["lr"] = self.rate * float(slope / size)
+        self.optimizer.param_groups[0]["lr"] = (
+            self.rate * float(slope) / max(size, self.sizes / self.t)
+        )
         self.optimizer.step()
 
 
 class NeuSquareCB(InverseGap):
-    rate, link, unit = 0.2, staticmethod(lambda f: f), staticmethod(lambda least: 1)
+    rate, link, unit = 0.3, staticmethod(lambda f: f), staticmethod(lambda least: 1)
 
 
 class NeuFastCB(InverseGap):

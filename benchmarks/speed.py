@@ -1,6 +1,6 @@
 """Every agent against the plain PyTorch loop, the peers and the floor, on one thread.
 
-    python -m benchmarks.speed [agents] [peers] [envs] [scaling] [threads]
+    python -m benchmarks.speed [agents] [auto] [peers] [envs] [scaling] [threads]
 
 Times are the whole cost of `evaluate` for each run and round: the best of three alternating
 repeats, since machines are noisy. Regret is at the rounds that the plain loop plays.
@@ -76,6 +76,16 @@ def agents():
     return Table("Agents", [*header, "Rounds", "Regret", "Plain regret"], rows, text_columns=2)
 
 
+def auto(rounds=2000):
+    rows = []
+    for name in ("Adult", "MagicTelescope", "Mushroom", "Shuttle"):
+        env, single = make_env(name, 20, rounds), make_env(name, None, rounds)
+        works = partial(ours, "AutoBandit", env), partial(plainly, "NeuFastCB", single)
+        (fast, _), (slow, _) = best_of(*works, repeats=2)
+        rows.append([name, *map(figure, (fast, slow, slow / fast))])
+    return Table("AutoBandit, 20 runs", ["Env", "µs", "Plain NeuFastCB µs", "Ratio"], rows)
+
+
 def against_peers(rounds=10_000):
     env, single = make_env("Shuttle", 20, rounds), make_env("Shuttle", None, rounds)
     works = {name: partial(ours, name, env) for name in [*ONE_STEP, "LinUCB"]}
@@ -131,7 +141,7 @@ def scaling():
         return (size + sum(getattr(t, "nbytes", 0) for t in agent.state().values())) / 2e6
 
     rows = []
-    for name in ["NeuFastCB", "LinUCB", "NeuralUCB", "NeuralLinear", "EENet"]:
+    for name in ["NeuFastCB", "LinUCB", "NeuralUCB", "NeuralLinear", "EENet", "AutoBandit"]:
         short, long = (make_env("Shuttle", 5, rounds) for rounds in (10_000, 100_000))
         before, (slow, _), after = ours(name, short), ours(name, long), ours(name, short)
         ratio = 10 * slow / ((before[0] + after[0]) / 2)
@@ -158,6 +168,7 @@ def threads():
 
 PARTS = {
     "agents": agents,
+    "auto": auto,
     "peers": against_peers,
     "envs": envs,
     "scaling": scaling,

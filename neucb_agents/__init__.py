@@ -2,6 +2,7 @@
 
 from neucb_agents import ope
 from neucb_agents.agent import Agent, DivergenceError
+from neucb_agents.algorithms.auto import AutoBandit
 from neucb_agents.algorithms.ee_net import EENet
 from neucb_agents.algorithms.epsilon_greedy import NeuralEpsilonGreedy
 from neucb_agents.algorithms.frozen import NeuralEpsilonGreedy0, NeuralUCB0
@@ -24,6 +25,7 @@ from neucb_agents.storage import load
 __all__ = [
     "MLP",
     "Agent",
+    "AutoBandit",
     "DivergenceError",
     "EENet",
     "LinTS",

@@ -18,6 +18,7 @@ class Purpose(IntEnum):
     REPLAY = 102
     THOMPSON = 103
     PERTURBATION = 104
+    DROPOUT = 105
 
 
 def generator(seed: int, purpose: Purpose, part: int = 0) -> np.random.Generator:

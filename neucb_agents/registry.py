@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from neucb_agents.agent import Agent
+from neucb_agents.algorithms.auto import AutoBandit
 from neucb_agents.algorithms.ee_net import EENet
 from neucb_agents.algorithms.epsilon_greedy import NeuralEpsilonGreedy
 from neucb_agents.algorithms.frozen import NeuralEpsilonGreedy0, NeuralUCB0
@@ -31,6 +32,7 @@ AGENTS: dict[str, type[Agent]] = {
         EENet,
         NeuSquareCB,
         NeuFastCB,
+        AutoBandit,
     )
 }
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 _AGENTS_HELP = "names or module:Class, each with any settings: NeuralUCB,nu=0.01,training.steps=2"
-_DEFAULT_AGENTS = ["NeuralUCB", "NeuFastCB", "NeuSquareCB", "LinUCB", "RandomAgent"]
-_OPE_AGENTS = ["NeuralUCB", "NeuFastCB", "LinUCB"]
+_DEFAULT_AGENTS = ["AutoBandit", "NeuralUCB", "NeuFastCB", "NeuSquareCB", "LinUCB", "RandomAgent"]
+_OPE_AGENTS = ["AutoBandit", "NeuFastCB", "LinUCB"]
 
 
 class _Parser(argparse.ArgumentParser):

@@ -30,15 +30,21 @@ def online_step(
     arm: Tensor,
     target: Tensor,
     rate: Tensor,
-    normalized: bool,
+    norms: Tensor,
     logistic: bool,
     failed: Tensor,
 ) -> None:
-    """One step on one sample. A ``normalized`` rate is divided by ‖∇f‖²."""
+    """One step on one sample.
+
+    ``norms`` is empty for a plain step. Otherwise it is ``(R, 2)``, the sum and count of past
+    values of ‖∇f‖², and the rate is divided by the greater of this one and their mean. Dividing by
+    this one alone would lengthen the steps as units die, and so kill the rest.
+    """
     values, pull = net.linearize(chosen(x, arm), arm)
-    if normalized:
+    if norms.shape[1]:
         size = pull(torch.ones_like(values) / values.shape[2]).square().sum(1)
-        rate = rate / size.clamp_min(1e-12)
+        norms += torch.stack([size, torch.ones_like(size)], 1) * (rate > 0)[:, None]
+        rate = rate / (norms[:, 0] / norms[:, 1].clamp_min(1)).maximum(size).clamp_min(1e-12)
     net.theta -= rate[:, None] * pull(_slopes(values, target, logistic, failed))
 
 
@@ -84,19 +90,27 @@ def replay_steps(
     logistic: bool,
     failed: Tensor,
 ) -> None:
-    """A step for each row of the ``(R, steps, batch)`` uniform draws, which pick stored samples.
-
-    The very first pick is the newest sample. ``moments`` is ``(R, 2, p)`` for Adam and empty for
-    SGD. Weight decay is decoupled, as in AdamW.
-    """
-    picks = (draws * count.clamp_max(rows.shape[1])[:, None, None]).long()
-    picks[:, 0, 0] = (count - 1) % rows.shape[1]
-    rate, decay = rate[:, None].to(net.theta.dtype), decay[:, None].to(net.theta.dtype)
+    """A step for each row of the ``(R, steps, batch)`` uniform draws, which pick the samples."""
+    picks = pick_samples(draws, count, rows.shape[1])
     for step, pick in enumerate(picks.unbind(1), steps_done + 1):
         values, pull = net.linearize(rows.take_along_dim(pick[..., None], 1), arms.gather(1, pick))
-        move = pull(_slopes(values, targets.gather(1, pick), logistic, failed))
-        if moments.shape[1]:
-            mean = moments[:, 0].lerp_(move, 1 - BETA1) / (1 - BETA1**step)
-            square = moments[:, 1].lerp_(move * move, 1 - BETA2) / (1 - BETA2**step)
-            move = mean / (square.sqrt() + EPSILON)
-        net.theta -= rate * (move + decay * net.theta)
+        gradient = pull(_slopes(values, targets.gather(1, pick), logistic, failed))
+        descend(net.theta, gradient, moments, step, rate, decay)
+
+
+def pick_samples(draws: Tensor, count: Tensor, slots: int) -> Tensor:
+    """Slots of the memory for ``(R, steps, batch)`` draws. The very first is the newest."""
+    picks = (draws * count.clamp_max(slots)[:, None, None]).long()
+    picks[:, 0, 0] = (count - 1) % slots
+    return picks
+
+
+def descend(
+    theta: Tensor, gradient: Tensor, moments: Tensor, step: int, rate: Tensor, decay: Tensor
+) -> None:
+    """One step of AdamW given ``(R, 2, p)`` moments, or of SGD if they are empty."""
+    if moments.shape[1]:
+        mean = moments[:, 0].lerp_(gradient, 1 - BETA1) / (1 - BETA1**step)
+        square = moments[:, 1].lerp_(gradient * gradient, 1 - BETA2) / (1 - BETA2**step)
+        gradient = mean / (square.sqrt() + EPSILON)
+    theta -= rate[:, None].to(theta.dtype) * (gradient + decay[:, None].to(theta.dtype) * theta)

@@ -12,7 +12,7 @@ from neucb_agents.models.training import OnlineStep, Replay
 from neucb_agents.randomness import Purpose, Stream
 from neucb_agents.stack import Stack
 
-NORMALIZED_RATE = {False: 0.2, True: 1.25}
+NORMALIZED_RATE = {False: 0.3, True: 1.25}
 """The default step times ‖∇f‖²: the share of its error that an output, or a logit, moves by."""
 
 
@@ -22,6 +22,7 @@ class OnlineTrainer(Block):
         rate = spec.learning_rate or NORMALIZED_RATE[logistic]
         self._rate = stack.per_replica("training.learning_rate", rate)
         self.rounds = 0
+        self.norms = stack.full(0.0, 2 * (spec.learning_rate is None), dtype=torch.float64)
         self._radii = None
         if (spec.radius, spec.output_radius) != (None, None):
             self.start = net.theta.clone()
@@ -42,32 +43,46 @@ class OnlineTrainer(Block):
     def _step(self, x: Tensor, arm: Tensor, target: Tensor, rate: Tensor, failed: Tensor) -> None:
         if self._spec.schedule == "inverse":
             rate = rate / (self.rounds + 1)
-        normalized = self._spec.learning_rate is None
-        online_step(self._net, x, arm, target, rate, normalized, self._logistic, failed)
+        online_step(self._net, x, arm, target, rate, self.norms, self._logistic, failed)
         if self._radii is not None:
             project(self._net.theta, self.start, self._net.layers, self._radii)
 
 
-class ReplayTrainer(Block):
-    def __init__(self, stack: Stack, net: Any, spec: Replay, logistic: bool, part: int) -> None:
-        self._net, self._spec, self._logistic = net, spec, logistic
+class ReplaySchedule(Block):
+    """The memory, the optimiser's state and the random draws of replay, for ``size`` weights."""
+
+    def __init__(
+        self, stack: Stack, spec: Replay, size: int, part: int = 0, draws_each: int = 1
+    ) -> None:
+        self._spec = spec
         self._rate = stack.per_replica("training.learning_rate", spec.learning_rate)
         self._decay = stack.per_replica("training.weight_decay", spec.weight_decay)
+        self._shape = (-1, spec.steps, *[draws_each] * (draws_each > 1), spec.batch_size)
         self.memory = Memory(stack, spec.capacity)
-        self.picks = Stream(stack, Purpose.REPLAY, spec.steps * spec.batch_size, part)
-        self.moments = stack.full(0.0, 2 * (spec.optimizer == "adam"), net.theta.shape[1])
+        self.picks = Stream(stack, Purpose.REPLAY, spec.steps * draws_each * spec.batch_size, part)
+        self.moments = stack.full(0.0, 2 * (spec.optimizer == "adam"), size)
         self.rounds = 0
 
-    def learn(self, x: Tensor, arm: Tensor, target: Tensor, failed: Tensor) -> None:
+    def add(self, x: Tensor, arm: Tensor, target: Tensor) -> Any:
+        """Store a round. If it is time to train, return the arguments that the kernels share."""
         spec, memory = self._spec, self.memory
         memory.add(x, arm, target)
         self.rounds += 1
-        if self.rounds <= spec.warmup or self.rounds % spec.every == 0:
-            done = self.picks.drawn * spec.steps
-            draws = self.picks.take().view(-1, spec.steps, spec.batch_size)
-            stored = memory.rows, memory.arms, memory.targets, memory.count
-            optimizer = self.moments, done, self._rate, self._decay
-            replay_steps(self._net, *stored, draws, *optimizer, self._logistic, failed)
+        if self.rounds > spec.warmup and self.rounds % spec.every:
+            return None
+        done, draws = self.picks.drawn * spec.steps, self.picks.take().view(self._shape)
+        stored = memory.rows, memory.arms, memory.targets, memory.count
+        return *stored, draws, self.moments, done, self._rate, self._decay
+
+
+class ReplayTrainer(ReplaySchedule):
+    def __init__(self, stack: Stack, net: Any, spec: Replay, logistic: bool, part: int) -> None:
+        super().__init__(stack, spec, net.theta.shape[1], part)
+        self._net, self._logistic = net, logistic
+
+    def learn(self, x: Tensor, arm: Tensor, target: Tensor, failed: Tensor) -> None:
+        if steps := self.add(x, arm, target):
+            replay_steps(self._net, *steps, self._logistic, failed)
 
     def hint(self, x: Tensor, arm: Tensor, target: Tensor, keep: Tensor, failed: Tensor) -> None:
         self.memory.add(x, arm, target, keep)

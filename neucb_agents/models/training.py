@@ -10,8 +10,9 @@ from neucb_agents.settings import Group, PerReplica, setting
 class OnlineStep(Group):
     """Projected online gradient descent: one step on the newest sample.
 
-    With no ``learning_rate``, each step is divided by ‖∇f‖², so that it suits any context and
-    network. The ``"inverse"`` schedule also divides it by t. After the step, each hidden layer is
+    With no ``learning_rate``, each step is divided by ‖∇f‖² (or its mean so far, if greater), so
+    that it suits any context and network.
+    The ``"inverse"`` schedule also divides it by t. After the step, each hidden layer is
     brought back within ``radius`` of its start and the last within ``output_radius``, if given.
     """
 
@@ -36,7 +37,7 @@ class Replay(Group):
 
     optimizer: str = setting("adam", choices=("adam", "sgd"))
     learning_rate: PerReplica = setting(0.003, above=0)
-    weight_decay: PerReplica = setting(0.3, at_least=0)
+    weight_decay: PerReplica = setting(0.1, at_least=0)
     batch_size: int = setting(32, at_least=1)
     steps: int = setting(1, at_least=1)
     every: int = setting(1, at_least=1)

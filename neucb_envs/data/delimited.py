@@ -63,7 +63,7 @@ def read_delimited(text: str, expect: str | None) -> pd.DataFrame:
             pa.BufferReader((body + "\n").encode()),
             pyarrow.csv.ReadOptions(column_names=places, use_threads=False, block_size=1 << 24),
             pyarrow.csv.ParseOptions(
-                delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
+                delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
         )

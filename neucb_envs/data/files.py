@@ -131,7 +131,7 @@ def _read_excel(raw: bytes, expect: str | None) -> pd.DataFrame:
 def _tidy_names(frame: pd.DataFrame) -> pd.DataFrame:
     names = [" ".join(str(name).split()) for name in frame.columns]
     # A spreadsheet pads its rows with empty, unnamed columns.
-    keep = [i for i, name in enumerate(names) if name or frame.iloc[:, i].fillna("").ne("").any()]
+    keep = [i for i, name in enumerate(names) if name or frame.iloc[:, i].dropna().ne("").any()]
     names = [names[i] or f"column {i + 1}" for i in keep]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"more than one column is named {checks.listing(repeated)}")

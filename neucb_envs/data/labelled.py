@@ -81,7 +81,7 @@ def _target_fault(column: pd.Series, labels: np.ndarray, names: list[str]) -> st
     mostly_single = (np.bincount(labels) == 1).mean() > 0.25
     if values.notna().all() and not isinstance(column.dtype, pd.CategoricalDtype):
         many, fractions = len(names) > 20, (values % 1 != 0).any()
-        if many + fractions + mostly_single >= 2 or len(names) > MAX_CLASSES:
+        if np.count_nonzero([many, fractions, mostly_single]) >= 2 or len(names) > MAX_CLASSES:
             return f"looks continuous, with {len(names):,} distinct numbers. Bin it into classes"
     if len(names) > MAX_CLASSES:
         return f"has {len(names):,} classes, over the limit of {MAX_CLASSES:,}"

@@ -34,7 +34,7 @@ def online_step(
     arm: Array,
     target: Array,
     rate: Array,
-    normalized: bool,
+    norms: Array,
     logistic: bool,
     failed: Array,
 ) -> None:
@@ -46,10 +46,13 @@ def online_step(
         count = gather(x[r, 0, arm[r, 0] % x.shape[2]], inputs, index, value)
         activate(hidden, weights, top, index, value, count)
         step = -rate[r] * _slope(dot(weights, head, hidden), target[r, 0], logistic, failed, r)
-        if normalized:
+        if norms.shape[1] and rate[r] > 0:
             back(delta, hidden, weights, head, 1.0)
-            first = square_norm(delta, width) * square_norm(value, count)
-            step /= max(first + square_norm(hidden, width), 1e-12)
+            size = square_norm(delta, width) * square_norm(value, count) + square_norm(
+                hidden, width
+            )
+            norms[r, 0], norms[r, 1] = norms[r, 0] + size, norms[r, 1] + 1
+            step /= max(size, norms[r, 0] / norms[r, 1], 1e-12)
         back(delta, hidden, weights, head, step)
         spread_row(delta, weights, index, value, top, 0, count)
         for j in range(width):

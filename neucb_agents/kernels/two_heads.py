@@ -1,0 +1,68 @@
+"""Replay steps with dropout for a ReLU layer under two heads.
+
+The first head has an output for each arm, under the logistic loss where rewards are ``binary`` and
+else the square loss. The second, if there is one, is a softmax across the arms: a hit says that
+the played arm is the one that pays, and a miss that another is. It trains where ``exclusive``.
+"""
+
+import torch
+from torch import Tensor
+
+from neucb_agents.kernels.dispatch import twinned
+from neucb_agents.kernels.shapes import one_hot, with_constant
+from neucb_agents.kernels.training import descend, pick_samples
+from neucb_agents.kernels.twins import two_heads as twins
+from neucb_agents.kernels.twins.training import BLOWN_UP
+from neucb_agents.kernels.twins.two_heads import WINDOWS
+from neucb_agents.models.network import Network
+
+
+@twinned(twins.two_head_steps, trains=True)
+def two_head_steps(
+    net: Network,
+    rows: Tensor,
+    arms: Tensor,
+    targets: Tensor,
+    count: Tensor,
+    draws: Tensor,
+    moments: Tensor,
+    steps_done: int,
+    rate: Tensor,
+    decay: Tensor,
+    keep: Tensor,
+    standard: Tensor,
+    binary: Tensor,
+    exclusive: Tensor,
+    failed: Tensor,
+) -> None:
+    """As ``replay_steps``, with ``(R, steps, 3, batch)`` draws: a sample and two dropout masks.
+
+    A mask is a window of ``keep``, since fresh numbers for every unit would cost more than the
+    step. Its rows serve the inputs, the hidden layer under binary rewards, and the hidden layer
+    under others. ``standard`` holds the mean and deviation that standardise those others.
+    """
+    first, last = (part.unflatten(1, (-1, net.width)) for part in net.theta.split(net.layers, 1))
+    heads, picks = (last.shape[1] + 1) // 2, pick_samples(draws[:, :, 0], count, rows.shape[1])
+    for step, pick in enumerate(picks.unbind(1)):
+        dropped = rows.take_along_dim(pick[..., None], 1)
+        dropped = dropped * _window(keep[:, 0], draws[:, step, 1], rows.shape[2])
+        inputs = with_constant(dropped, first.shape[1])
+        mask = _window(keep[:, 1].where(binary[:, None], keep[:, 2]), draws[:, step, 2], net.width)
+        hidden = (inputs @ first).relu() * mask
+        f, logits = (hidden @ last.mT).double().split([heads, last.shape[1] - heads], 2)
+        played, y = one_hot(arms.gather(1, pick), heads), targets.gather(1, pick)[..., None]
+        failed |= ~(f.abs() <= BLOWN_UP).logical_or(~played).flatten(1).all(1)
+        real = f - (y - standard[:, :1, None]) / standard[:, 1:, None]
+        slopes = (f.sigmoid() - y).where(binary[:, None, None], real) * played
+        if logits.shape[2]:
+            paying = y * played + (1 - y) * logits.masked_fill(played, -torch.inf).softmax(2)
+            slopes = torch.cat([slopes, (logits.softmax(2) - paying) * exclusive[:, None, None]], 2)
+        slopes = (slopes / pick.shape[1]).to(hidden.dtype)
+        deltas = (slopes @ last) * mask * (hidden > 0)
+        gradient = torch.cat([(inputs.mT @ deltas).flatten(1), (slopes.mT @ hidden).flatten(1)], 1)
+        descend(net.theta, gradient, moments, steps_done + step + 1, rate, decay)
+
+
+def _window(pool: Tensor, draws: Tensor, size: int) -> Tensor:
+    places = (draws * WINDOWS).long()[..., None] + torch.arange(size, device=pool.device)
+    return pool[:, None].take_along_dim(places, 2)

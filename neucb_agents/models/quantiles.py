@@ -1,0 +1,46 @@
+"""Adapts the inputs of a network to the contexts seen so far."""
+
+import torch
+from torch import Tensor
+
+from neucb_agents.block import Block
+from neucb_agents.kernels.quantiles import encode
+from neucb_agents.stack import Stack
+
+MOST_COLUMNS = 16
+_MOST_ROWS = 4096
+
+
+class QuantileEncoder(Block):
+    """Scales contexts so that non-zero entries are about 1, and adds a code between quantiles.
+
+    The code lets a network split a feature finely where its values crowd, which a z-score with
+    outliers does not. It covers the features with the most distinct quantiles, never 0/1 ones.
+    """
+
+    def __init__(self, stack: Stack, bins: int) -> None:
+        count = min(stack.dim, MOST_COLUMNS) if bins else 0
+        self._dim, self.size = stack.dim, stack.dim + count * bins
+        self.scale = stack.full(1.0)
+        self.columns = stack.full(0, count, dtype=torch.int64)
+        self.edges = stack.full(0.0, count, bins + 1)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return encode(x, self.scale, self.columns, self.edges)
+
+    def refit(self, encoded: Tensor) -> None:
+        """Fit to ``(R, n, size)`` rows that this has encoded, and encode them again in place."""
+        raw = encoded[..., : self._dim] / self.scale[:, None, None]
+        sample = raw[:, :: -(-raw.shape[1] // _MOST_ROWS)]
+        square = sample.double().square().sum((1, 2)) / (sample != 0).sum((1, 2))
+        self.scale.copy_(square.rsqrt().where(square > 0, 1))
+        bins, last = self.edges.shape[2] - 1, sample.shape[1] - 1
+        if bins:
+            edges = sample.sort(1).values[:, [round(i * last / bins) for i in range(bins + 1)]].mT
+            filled, order = (edges.diff() > 0).sum(2).sort(dim=1, descending=True, stable=True)
+            # In the order of the features, so that a column tends to keep its weights.
+            columns, places = order[:, : self.columns.shape[1]].sort(1)
+            useful = filled.gather(1, places)[..., None] >= 2
+            self.columns.copy_(columns)
+            self.edges.copy_(edges.take_along_dim(columns[..., None], 1) * useful)
+        encoded.copy_(self(raw[:, :, None].contiguous())[:, :, 0])
