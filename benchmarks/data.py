@@ -65,7 +65,9 @@ def measure(work, path, runs):
 
 
 if __name__ == "__main__":
-    print("| Work | Rows × columns | Runs | Seconds | Peak MB |\n| --- | ---: | ---: | ---: | ---: |")
+    print(
+        "| Work | Rows × columns | Runs | Seconds | Peak MB |\n| --- | ---: | ---: | ---: | ---: |"
+    )
     with tempfile.TemporaryDirectory() as folder:
         for work, suffix, rows, columns, runs in (
             *((load, "csv", 58_000 * times, 9, 1) for times in (1, 3, 10)),

@@ -22,7 +22,9 @@ if __name__ == "__main__":
     for name in ("NeuFastCB", "NeuralUCB"):
         envs = [make_env(options.env, runs, options.rounds) for runs in (None, 1, 20, 1000)]
         works = [partial(ours, name, env, device=options.device) for env in envs[1:]]
-        (slow, _), *rest = best_of(partial(plainly, name, envs[0], options.device), *works, repeats=2)
+        (slow, _), *rest = best_of(
+            partial(plainly, name, envs[0], options.device), *works, repeats=2
+        )
         rows.append([name, figure(slow), *(f"{figure(t)} ({figure(slow / t)}×)" for t, _ in rest)])
     header = ["Agent", "Plain", "1 replica", "20", "1,000"]
     print(Table(f"µs a run and round on {options.device}", header, rows).markdown())

@@ -43,10 +43,9 @@ class Assessment:
     def doubt(self, rounds: int) -> str | None:
         """Why this agent's interval cannot be relied on."""
         size = self.estimates["dr"].effective_size
-        if size < LEAST_SIZE and size < 0.05 * rounds:
-            return f"poor overlap: the log is worth only {size:.0f} of its rounds"
         if size < LEAST_SIZE:
-            return f"the log is too small to tell: it is worth {size:.0f} of its rounds"
+            overlap = "poor overlap, and " if size < 0.05 * rounds else ""
+            return f"{overlap}the log is too small to tell: it is worth {size:.0f} of its rounds"
         if self.coverage < min(0.9, 1 - 3 / np.sqrt(size)):
             return f"poor overlap: the log covers only {self.coverage:.0%} of its choices"
         if self.events < LEAST_EVENTS:

@@ -35,7 +35,7 @@ class AutoBandit(Agent):
     True
     """
 
-    alpha: Tensor = setting(0.06, at_least=0)
+    alpha: Tensor = setting(0.05, at_least=0)
     width: int = setting(100, at_least=1)
     bins: int = setting(8, at_least=0)
     softmax: bool = setting(True)
@@ -43,7 +43,7 @@ class AutoBandit(Agent):
     dropout: Tensor = setting(0.2, at_least=0, below=1)
     input_dropout: Tensor | None = setting(None, kind=float, at_least=0, below=1)
     averaging: Tensor = setting(0.02, above=0, at_most=1)
-    training: Replay = setting(Replay(weight_decay=0.25), choices=(Replay,))
+    training: Replay = setting(Replay(weight_decay=0.12), choices=(Replay,))
 
     def build(self) -> None:
         stack = self.stack

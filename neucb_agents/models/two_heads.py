@@ -16,7 +16,7 @@ from neucb_agents.models.training import Replay
 from neucb_agents.randomness import Purpose, generator
 from neucb_agents.stack import Stack
 
-_START_CREDIT, _CREDIT_A_ROUND = 10.0, 0.05
+_START_CREDIT, _CREDIT_A_ROUND = 25.0, 0.05
 """How many nats the softmax may lose to the other head before it is dropped."""
 
 

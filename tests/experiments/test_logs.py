@@ -102,7 +102,7 @@ def test_bad_cells_are_refused_with_their_row(column, value, words, capsys):
 
 def test_raw_rows_get_labels_in_another_process(python):
     envs = gym.make_vec("neucb/Classification-v0", 2, data=customers(), target="offer", horizon=900)
-    evaluate(agent := make("NeuralUCB", envs, seed=0), envs, seed=0)
+    evaluate(agent := make("AutoBandit", envs, seed=0), envs, seed=0)
     (server := TableAgent(agent.replica(1), envs)).save("agent")
     rows = [
         {"city": " oslo", "age": "2,0"},

@@ -1,0 +1,69 @@
+"""AutoBandit's own parts, against autograd and on problems that each is there for."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+
+import neucb_envs  # noqa: F401
+from neucb_agents import Replay, evaluate, make
+from tests.agents.helpers import build, history
+
+
+@pytest.mark.parametrize("reward", [0.0, 1.0, 2.5])
+def test_a_step_descends_the_stated_loss(reward):
+    training = Replay("sgd", learning_rate=0.1, weight_decay=0, batch_size=1)
+    agent = build("AutoBandit", width=7, bins=0, dropout=0, input_dropout=0, training=training)
+    obs, theta = history(1)[0][0], agent.model.net.theta[0].clone().requires_grad_()
+    hidden = (torch.tensor([*obs, 1.0]) @ theta[:42].view(6, 7)).relu()
+    own, logits = (theta[42:].view(6, 7) @ hidden).split(3)
+    chances = torch.stack([own[1].sigmoid(), logits.softmax(0)[1]])
+    loss = {0: -(1 - chances).log().sum(), 1: -chances.log().sum()}.get(
+        reward, (own[1] - reward) ** 2 / 2
+    )
+    agent.update(obs, 1, reward)
+    expected = theta.detach() - 0.1 * torch.autograd.grad(loss, theta)[0]
+    torch.testing.assert_close(agent.model.net.theta[0], expected)
+
+
+def test_the_quantile_code():
+    agent, x = build("AutoBandit", dim=2, bins=4), np.c_[np.arange(32.0) ** 2, [0, 1] * 16]
+    agent.update(x, np.zeros(32, int), np.zeros(32))
+    edges, scale = np.array([0, 8, 16, 23, 31]) ** 2, np.mean(x[x != 0] ** 2) ** -0.5
+    code = np.clip((x[:, :1] - edges[:-1]) / np.diff(edges), 0, 1) - [1, 1, 0, 0]
+    expected = np.c_[x * scale, code, np.zeros((32, 4))]
+    np.testing.assert_allclose(agent.model.replay.memory.rows[0], expected, atol=1e-9)
+
+
+def test_the_softmax_is_kept_only_while_exactly_one_arm_pays():
+    agent, (obs, arms, _) = build("AutoBandit", replicas=4), history(1500, replicas=4)
+    coins = np.random.default_rng(1).random(1500)
+    one_pays = arms[:, 0] == obs[:, 0, :3].argmax(1)
+    agent.update(obs, arms, np.c_[one_pays, coins < 0.8, coins < 0.03, coins])
+    assert agent.model.exclusive.tolist() == [True, False, False, False]
+    estimates = agent.expected_rewards(obs[:200]).mean((0, 2))
+    assert estimates == pytest.approx([1 / 3, 0.8, 0.03, 0.5], abs=0.07)
+
+
+def test_unscaled_contexts_and_rewards():
+    agent, (obs, arms, _) = build("AutoBandit"), history(1200)
+    means = 500 + 100 * obs[:, :3]
+    agent.update(1e4 * obs, arms, means[np.arange(1200), arms])
+    assert np.abs(agent.expected_rewards(1e4 * obs) - means).mean() < 15
+
+
+def regret(name="AutoBandit", adversary=None, **settings):
+    envs = gym.make_vec("neucb/Digits-v0", 2, horizon=1500, adversary=adversary)
+    return evaluate(make(name, envs, seed=0, **settings), envs, seed=0).regret
+
+
+def test_it_finds_every_arm_and_beats_a_baseline():
+    mistakes = regret()
+    assert mistakes[:, -500:].mean(1).max() < 0.07 and mistakes.sum() < regret("NeuFastCB").sum()
+
+
+def test_streaks_pay_on_class_blocks():
+    assert (
+        regret(adversary="class-blocks").sum()
+        < regret(adversary="class-blocks", streaks=False).sum() / 2
+    )
