@@ -19,6 +19,5 @@ for name, settings in (("Default", {}), ("The theory's", theory)):
     for x, y in zip(inputs, targets):
         errors.append((regressor.predict(x) - y) ** 2)
         regressor.update(x, y)
-    print(
-        f"{name}: square error {np.mean(errors[:50]):.4f} at first, {np.mean(errors[-500:]):.4f} at last"
-    )
+    early, late = np.mean(errors[:50]), np.mean(errors[-500:])
+    print(f"{name}: square error {early:.4f} at first, and {late:.4f} at last")

@@ -15,6 +15,8 @@ from neucb_agents.stack import Stack
 NORMALIZED_RATE = {False: 0.3, True: 1.25}
 """The default step times ‖∇f‖²: the share of its error that an output, or a logit, moves by."""
 
+Steps = tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, int, Tensor, Tensor]
+
 
 class OnlineTrainer(Block):
     def __init__(self, stack: Stack, net: Any, spec: OnlineStep, logistic: bool) -> None:
@@ -63,7 +65,7 @@ class ReplaySchedule(Block):
         self.moments = stack.full(0.0, 2 * (spec.optimizer == "adam"), size)
         self.rounds = 0
 
-    def add(self, x: Tensor, arm: Tensor, target: Tensor) -> Any:
+    def add(self, x: Tensor, arm: Tensor, target: Tensor) -> Steps | None:
         """Store a round. If it is time to train, return the arguments that the kernels share."""
         spec, memory = self._spec, self.memory
         memory.add(x, arm, target)

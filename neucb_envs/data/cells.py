@@ -29,12 +29,13 @@ _DATE = (
     rf"(?:[a-z]+, )?(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d\d){{1,2}}"
     rf"|\d\d?[- ]{_MONTH}[- ,]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})(?:[t ,]+{_TIME})?|{_TIME}"
 )
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # full-width digits and marks
 _FEW = 20
 
 
 def key(value: Any) -> str:
-    """What makes two categories the same: not case, outer spaces, or 1 against 1.0."""
-    return _spelling(value).casefold()
+    """What makes two categories the same: not case, outer spaces, letter width, or 1 against 1.0."""
+    return unicodedata.normalize("NFKC", _spelling(value)).casefold()
 
 
 def _spelling(value: Any) -> str:
@@ -69,14 +70,14 @@ def categories(column: pd.Series) -> Categories:
     spellings = [_spelling(value) for value in values]
     names: dict[str, str] = {}
     for _, spelling in sorted(zip(-counts, spellings)):
-        if spelling.casefold() not in MISSING:
-            names.setdefault(spelling.casefold(), spelling)
+        if key(spelling) not in MISSING:
+            names.setdefault(key(spelling), spelling)
     try:
         order = sorted(names, key=float)
     except ValueError:
         order = sorted(names)
     place = {name: code for code, name in enumerate(order)}
-    codes = np.array([*(place.get(spelling.casefold(), -1) for spelling in spellings), -1])
+    codes = np.array([*(place.get(key(spelling), -1) for spelling in spellings), -1])
     return Categories(codes[raw], [names[name] for name in order])
 
 
@@ -115,7 +116,7 @@ class _Text:
 
     def _read_written(self) -> None:
         text = self.raw.str.replace("[\\s\u00a0\u202f\u2009]+", " ", regex=True).str.strip()
-        text = text.str.lower()
+        text = text.str.lower().str.translate(_NARROW)
         blank = text.isin(_BLANK).to_numpy(bool)
         rows = np.bincount(self.codes, minlength=len(text)) * ~blank
         self.is_date = rows @ text.str.fullmatch(_DATE).to_numpy(bool) > 0.8 * rows.sum()

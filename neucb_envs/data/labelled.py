@@ -67,6 +67,9 @@ def to_dataset(
         raise ValueError(". ".join(["No column is left to use as a feature", *told, columns]))
     if leaks := [c.name for c in fitted.columns if _is_copy(rest[c.name], labels, len(names))]:
         told.append(f"Kept, though they repeat the label exactly: {checks.listing(leaks)}")
+    bare = pd.Series([cells.key(name).strip(".,;:!'\"") for name in names], names)
+    if alike := list(bare.index[bare.duplicated(keep=False)]):
+        told.append(f"Kept as different classes, though alike: {checks.listing(alike)}")
     return Dataset(
         features, labels, tuple(names), fitted.feature_names, (*notes, *told), fitted.to_json()
     )

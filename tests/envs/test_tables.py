@@ -149,6 +149,12 @@ def test_many_categories_are_pooled():
     assert len(load(table).feature_names) == 101
 
 
+def test_labels_that_differ_only_by_punctuation_are_told(frame):
+    frame.loc[[1, 2], "label"] = ["yes.", "ｙｅｓ"]
+    with pytest.warns(DataWarning, match=r"alike: 'yes', 'yes\.'$"):
+        assert len(load(frame).arm_labels) == 4
+
+
 def test_unlabelled_rows_are_counted(frame):
     frame.loc[[1, 2, 3], "label"] = [None, "", "NA"]
     with pytest.warns(DataWarning, match="Dropped 3 row"):

@@ -18,7 +18,7 @@ _OPTIONS: dict[str, Any] = {
 }
 Decorator = Callable[[Callable[..., Any]], Any]
 compiled: Decorator = numba.njit(cache=True, **_OPTIONS)
-inlined: Decorator = numba.njit(forceinline=True, **_OPTIONS | {"_nrt": False})
+inlined: Decorator = numba.njit(**dict(_OPTIONS, forceinline=True, _nrt=False))
 """For helpers that allocate nothing. Counting references would cost more than their work."""
 
 
