@@ -34,7 +34,7 @@ _FEW = 20
 
 
 def key(value: Any) -> str:
-    """What makes two categories the same: not case, outer spaces, letter width, or 1 against 1.0."""
+    """What identifies a category: not case, outer spaces, letter width, or 1 against 1.0."""
     return unicodedata.normalize("NFKC", _spelling(value)).casefold()
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from neucb_agents.kernels.twins.simd import sum_rows
+from neucb_agents.kernels.twins.simd import relu_of_rows
 
 Array = Any
 
@@ -16,9 +16,10 @@ _OPTIONS: dict[str, Any] = {
     # Sums may be reordered, but NaN and infinity must survive: they reveal divergence.
     "fastmath": {"reassoc", "contract", "arcp", "nsz"},
 }
+_UNCOUNTED: dict[str, Any] = {"_nrt": False}
 Decorator = Callable[[Callable[..., Any]], Any]
 compiled: Decorator = numba.njit(cache=True, **_OPTIONS)
-inlined: Decorator = numba.njit(**dict(_OPTIONS, forceinline=True, _nrt=False))
+inlined: Decorator = numba.njit(forceinline=True, **_OPTIONS, **_UNCOUNTED)
 """For helpers that allocate nothing. Counting references would cost more than their work."""
 
 
@@ -59,12 +60,7 @@ def square_norm(vector: Array, count: int) -> float:
 @inlined
 def activate(hidden: Array, weights: Array, top: int, index: Array, value: Array, n: int) -> None:
     """The ReLU layer whose weights start at row ``top``."""
-    zero = hidden.dtype.type(0)
-    for j in range(len(hidden)):
-        hidden[j] = zero
-    sum_rows(hidden, weights, index, value, top, 0, n)
-    for j in range(len(hidden)):
-        hidden[j] = zero if hidden[j] < zero else hidden[j]
+    relu_of_rows(hidden, weights, index, value, top, 0, n)
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""The two innermost loops, in LLVM's vector types.
+"""The innermost loops, in LLVM's vector types.
 
 Each keeps a tile of columns in registers while it walks down the rows, which Numba's own
 vectoriser will not do. LLVM maps a tile to whatever registers the CPU has. All arrays must be
@@ -12,11 +12,14 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-TILES = (100, 20, 4, 1)
-"""Columns are taken in the widest tiles that fit. The first two are the default widths."""
+TILES = ((64, 32, 4), (16, 4), (4,), (1,))
+"""Columns are taken in the widest tiles that fit; the first two are the default widths.
+
+A tile is made of powers of two, since LLVM breaks any other vector into scalars between loops.
+"""
 
 
-def _walk(scatter: bool) -> Any:
+def _walk(scatter: bool = False, relu: bool = False) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector, matrix, index, value = (
             context.make_array(signature.args[i])(context, builder, arguments[i]) for i in range(4)
@@ -24,31 +27,37 @@ def _walk(scatter: bool) -> Any:
         top, start, stop = arguments[4:]
         whole, width = top.type, builder.extract_value(matrix.shape, 1)
         real = context.get_data_type(signature.args[0].dtype)
+
+        def at(array: Any, offset: Any, skip: int, kind: Any) -> Any:
+            cell = builder.gep(array.data, [builder.add(offset, whole(skip))])
+            return builder.bitcast(cell, kind.as_pointer())
+
+        def walk_tile(column: Any, tile: tuple[int, ...]) -> None:
+            pieces = [(sum(tile[:n]), ir.VectorType(real, lanes)) for n, lanes in enumerate(tile)]
+            held = [cgutils.alloca_once(builder, kind) for _, kind in pieces]
+            for (skip, kind), register in zip(pieces, held):
+                given = builder.load(at(vector, column, skip, kind), align=1)
+                builder.store(kind(None) if relu else given, register)
+            with cgutils.for_range_slice(builder, start, stop, whole(1)) as (i, _):
+                row = builder.add(top, builder.load(builder.gep(index.data, [i])))
+                corner = builder.add(builder.mul(row, width), column)
+                factor = builder.load(builder.gep(value.data, [i]))
+                for (skip, kind), register in zip(pieces, held):
+                    cells = at(matrix, corner, skip, kind)
+                    source, target = (register, cells) if scatter else (cells, register)
+                    _add_product(builder, target, _splat(builder, factor, kind), source)
+            for (skip, kind), register in zip(pieces, [] if scatter else held):
+                result, zero = builder.load(register), kind(None)
+                if relu:  # a NaN stays a NaN
+                    result = builder.select(builder.fcmp_ordered("<", result, zero), zero, result)
+                builder.store(result, at(vector, column, skip, kind), align=1)
+
         first = whole(0)
-        for lanes in TILES:
-            tile = ir.VectorType(real, lanes)
-
-            def at(array: Any, offset: Any, tile: Any = tile) -> Any:
-                return builder.bitcast(builder.gep(array.data, [offset]), tile.as_pointer())
-
-            last = builder.sub(width, builder.srem(builder.sub(width, first), whole(lanes)))
-            held = cgutils.alloca_once(builder, tile)
-            with cgutils.for_range_slice(builder, first, last, whole(lanes)) as (column, _):
-                builder.store(builder.load(at(vector, column), align=1), held)
-                with cgutils.for_range_slice(builder, start, stop, whole(1)) as (i, _):
-                    row = builder.add(top, builder.load(builder.gep(index.data, [i])))
-                    cells = at(matrix, builder.add(builder.mul(row, width), column))
-                    if not scatter and lanes == TILES[0]:
-                        _prefetch(builder, cells, lanes * context.get_abi_sizeof(real))
-                    factor = _splat(builder, builder.load(builder.gep(value.data, [i])), tile)
-                    source, target = (held, cells) if scatter else (cells, held)
-                    product = builder.fmul(
-                        factor, builder.load(source, align=1), flags=["contract"]
-                    )
-                    total = builder.fadd(builder.load(target, align=1), product, flags=["contract"])
-                    builder.store(total, target, align=1)
-                if not scatter:
-                    builder.store(builder.load(held), at(vector, column), align=1)
+        for tile in TILES:
+            step = whole(sum(tile))
+            last = builder.sub(width, builder.srem(builder.sub(width, first), step))
+            with cgutils.for_range_slice(builder, first, last, step) as (column, _):
+                walk_tile(column, tile)
             first = last
         return context.get_dummy_value()
 
@@ -63,14 +72,10 @@ def _walk(scatter: bool) -> Any:
     return intrinsic(typed)
 
 
-def _prefetch(builder: Any, cells: Any, size: int) -> None:
-    """Ask for the bytes a page ahead, where the CPU's own prefetcher does not look."""
-    byte, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
-    kind = ir.FunctionType(ir.VoidType(), [byte, flag, flag, flag])
-    prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    for ahead in range(4096, 4096 + size, 64):
-        address = builder.gep(builder.bitcast(cells, byte), [flag(ahead)])
-        builder.call(prefetch, [address, flag(0), flag(3), flag(1)])  # read, keep, data
+def _add_product(builder: Any, target: Any, factor: Any, source: Any) -> None:
+    product = builder.fmul(factor, builder.load(source, align=1), flags=["contract"])
+    total = builder.fadd(builder.load(target, align=1), product, flags=["contract"])
+    builder.store(total, target, align=1)
 
 
 def _splat(builder: Any, scalar: Any, tile: Any) -> Any:
@@ -81,8 +86,11 @@ def _splat(builder: Any, scalar: Any, tile: Any) -> Any:
     )
 
 
-sum_rows = _walk(scatter=False)
+sum_rows = _walk()
 """(vector, matrix, index, value, top, start, stop): vector += Σ value[i]·matrix[top + index[i]]."""
+
+relu_of_rows = _walk(relu=True)
+"""With the same arguments: vector = max(0, that sum)."""
 
 spread_row = _walk(scatter=True)
 """With the same arguments: matrix[top + index[i]] += value[i]·vector, for i in start..stop."""
