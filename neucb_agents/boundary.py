@@ -9,6 +9,9 @@ from torch import Tensor
 from neucb_agents.kernels.views import as_array, as_tensor
 from neucb_agents.stack import Stack
 
+_MOST_SQUARED = 1e30
+"""Larger inputs would overflow float32 once squared."""
+
 
 class Boundary:
     """Users' arrays are ``([B,] [R,] …)``; the agent's tensors are ``(R, B, …)``.
@@ -49,8 +52,10 @@ class Boundary:
             arms = given.long().clamp(0, count - 1)
             failed |= (arms != given).any(1)
             return arms
-        listed = values.ravel().tolist() or [first]
-        if values.dtype.kind not in "iu" or min(listed) < first or max(listed) >= first + count:
+        listed = values.ravel().tolist()
+        if listed and (
+            values.dtype.kind not in "iu" or min(listed) < first or max(listed) >= first + count
+        ):
             wrong = next((a for a in listed if not first <= a < first + count), listed[0])
             raise ValueError(
                 f"action must be an integer from {first} to {first + count - 1}; got {wrong!r}"
@@ -97,8 +102,8 @@ class Boundary:
         if values.dtype != dtype:
             with np.errstate(over="ignore"):
                 values = values.astype(dtype)
-        if b"\0" in np.isfinite(values).tobytes():  # several times quicker than .all()
-            raise ValueError(f"{name} holds a NaN or infinite value")
+        if not float(np.vdot(values, values)) < _MOST_SQUARED:
+            raise ValueError(f"{name} holds a NaN, an infinite value, or values beyond 1e15")
         return self._arrange(values, tail)
 
     def _arrange(self, values: Any, tail: tuple[int, ...], dtype: Any = None) -> Tensor:
@@ -115,7 +120,8 @@ def _numbers(name: str, value: Any, shape: tuple[int, ...] | None = None) -> Any
         if not isinstance(value, Tensor):
             value = np.asarray(value)
         else:
-            value = value.detach().numpy() if value.is_cpu else value.detach()
+            value = value.detach().float() if value.dtype == torch.bfloat16 else value.detach()
+            value = value.numpy() if value.is_cpu else value
     if type(value) is np.ndarray and value.dtype.kind not in "fiub":
         raise ValueError(f"{name} must hold real numbers, not {value.dtype} values")
     if shape is not None and value.shape != shape:

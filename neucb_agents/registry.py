@@ -48,8 +48,10 @@ def find(name: str | type) -> type:
         raise unknown("agent", name, [*AGENTS, "module:Class"])
     try:
         return getattr(import_module(module), attribute)
-    except (ImportError, AttributeError) as error:
-        raise ValueError(f"Cannot find the agent {name!r}: {error}") from error
+    except Exception as error:  # importing runs the user's code
+        raise ValueError(
+            f"Cannot find the agent {name!r}: {type(error).__name__}: {error}"
+        ) from error
 
 
 def make(name: str | type, env: Any, **settings: Any) -> Any:

@@ -41,7 +41,9 @@ class Recipe:
         arguments: Any = self.arguments | ({} if dataset is None else {"data": dataset})
         if count is None:
             return gym.make(self.spec, **arguments)
-        return gym.make_vec(self.spec, count, **arguments)
+        # Gymnasium's own vector envs take a list of seeds, which a native one may not.
+        mode = None if self.spec.namespace == "neucb" else "sync"
+        return gym.make_vec(self.spec, count, mode, **arguments)
 
 
 @dataclass
@@ -75,6 +77,7 @@ def make_arena(entry: dict[str, Any], folder: Path) -> Arena:
     horizon = schedule["horizon"] or read_attribute(env, "horizon")
     if horizon is None:
         raise ValueError(f"{env_id} has no horizon of its own: set one")
+    _require_regret(env, env_id)
     spec = gym.spec(env.unwrapped.spec.id)  # type: ignore[union-attr]
     dataset = read_attribute(env, "dataset") if spec.namespace == "neucb" else None
     identity = {"id": spec.id}
@@ -95,6 +98,12 @@ def make_arena(entry: dict[str, Any], folder: Path) -> Arena:
         identity=identity | describe(entry) | loop,
         env=env,
     )
+
+
+def _require_regret(env: Any, name: str) -> None:
+    mask = env.reset(seed=0)[1].get("action_mask")
+    if "regret" not in env.step(env.action_space.sample(mask))[-1]:
+        raise ValueError(f"A study needs an env that gives info['regret'], and {name} does not")
 
 
 def _full_id(name: str) -> str:

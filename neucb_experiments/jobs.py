@@ -98,7 +98,7 @@ def _regret(job: Job, dataset: Dataset | None) -> tuple[np.ndarray, float]:
     else:
         result = evaluate(make(job.owner, env, **settings), env, seed=seeds, **loop)  # type: ignore[arg-type]
         if result.regret is None:
-            raise ValueError("A study needs an env that gives info['regret']")
+            raise ValueError("The env stopped giving info['regret']")
         regret = result.regret
     return regret, (time.perf_counter() - started) / len(job.runs)
 

@@ -1,5 +1,6 @@
 """Reads a table of logged rounds, with the reader and the encoder that labelled tables use."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,10 +11,9 @@ import pandas as pd
 
 from neucb_agents import Log
 from neucb_envs import DataWarning, checks
-from neucb_envs.data import cells, encoder
-from neucb_envs.data.dataset import MAX_CLASSES
+from neucb_envs.data import cells, encoder, numerals
 from neucb_envs.data.files import read_table
-from neucb_envs.data.labelled import labelled_rows
+from neucb_envs.data.labelled import label_fault, labelled_rows
 
 _AVAILABLE = "available:"
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -29,6 +29,8 @@ class Layout:
 
     def contexts(self, frame: pd.DataFrame) -> np.ndarray:
         fitted = encoder.Encoder.from_json(self.encoding)
+        if not fitted.columns:
+            return np.ones((len(frame), 1), np.float32)
         if not self.per_arm:
             return fitted.transform(frame)
         stacked = fitted.transform(_stack_arms(frame, self.arm_labels, self.per_arm))
@@ -36,15 +38,17 @@ class Layout:
 
     def masks(self, frame: pd.DataFrame) -> np.ndarray | None:
         """From the columns ``available:ARM``. An arm without one is always available."""
-        names = {cells.key(n[len(_AVAILABLE) :]): n for n in frame if n.startswith(_AVAILABLE)}
-        if not names:
+        if not (offered := _offered(frame)):
             return None
-        masks = np.ones((len(frame), len(self.arm_labels)), np.int8)
-        for arm, label in enumerate(self.arm_labels):
-            if name := names.get(cells.key(label)):
-                values = _numbers(frame, name)
-                _require(frame, name, (values == 0) | (values == 1), "must be 0 or 1")
-                masks[:, arm] = values
+        arms = [cells.key(label) for label in self.arm_labels]
+        flags = _with_numbers(frame[list(offered)], list(offered)).frame
+        masks = np.ones((len(frame), len(arms)), np.int8)
+        for name, label in offered.items():
+            if cells.key(label) not in arms:
+                raise checks.unknown("arm", label, self.arm_labels)
+            values = numerals.numbers(flags[name])
+            _require(frame, name, (values == 0) | (values == 1), "must be 0 or 1")
+            masks[:, arms.index(cells.key(label))] = values
         return masks
 
 
@@ -63,38 +67,33 @@ def read_log(
     The exceptions are ``available:ARM`` (0 or 1), and ``NAME@ARM`` for a feature of one arm.
     """
     frame = read_table(source, action)
-    action, reward = (cells.find_column(frame, name) for name in (action, reward))
-    roles = [action, reward, *([cells.find_column(frame, propensity)] if propensity else [])]
+    roles = [cells.find_column(frame, n) for n in (action, reward, propensity) if n is not None]
     if len(set(roles)) < len(roles):
         raise ValueError("action, reward and propensity must be different columns")
-    unused = {
-        *roles,
-        *(cells.find_column(frame, n) for n in ([drop] if isinstance(drop, str) else drop)),
-    }
-    frame, notes = labelled_rows(frame, action)
-    offered = [name[len(_AVAILABLE) :] for name in frame if name.startswith(_AVAILABLE)]
-    codes, labels = cells.categories(pd.concat([frame[action], pd.Series(offered, dtype=object)]))
-    if not 2 <= len(labels) <= MAX_CLASSES or not len(frame):
-        raise ValueError(
-            f"The log has {len(frame):,} rows and {len(labels):,} distinct actions in {action!r},"
-            f" but needs from 2 to {MAX_CLASSES:,} actions"
-        )
-    rewards, propensities = _numbers(frame, reward), None
-    _require(frame, reward, ~np.isnan(rewards), "must be a number")
-    if propensity:
-        propensities = _numbers(frame, roles[2])
+    dropped = {cells.find_column(frame, n) for n in ([drop] if isinstance(drop, str) else drop)}
+    frame, notes = labelled_rows(frame.drop(columns=list(dropped - {*roles})), roles[0])
+    codes, labels = _arms(frame, roles[0], notes)
+    unused = [*roles, *_offered(frame)]
+    if propensity is None and (suspects := [n for n in frame if "propensit" in n.lower()]):
+        unused += suspects
+        notes.append(f"Left out {checks.listing(suspects)}: name it as the propensity to use it")
+    parsed = _with_numbers(frame.drop(columns=roles[0]), roles[1:])
+    rewards, propensities = numerals.numbers(parsed.frame[roles[1]]), None
+    _require(frame, roles[1], ~np.isnan(rewards), "must be a number")
+    if propensity is not None:
+        propensities = numerals.numbers(parsed.frame[roles[2]])
+        if cells.is_text(frame[roles[2]]):
+            percent = frame[roles[2]].astype("string").str.contains("%", regex=False, na=False)
+            propensities = np.where(percent, propensities / 100, propensities)
         valid = (propensities > 0) & (propensities <= 1)
         _require(frame, roles[2], valid, "must be above 0 and at most 1")
-    elif suspects := [name for name in frame if "propensit" in name.lower() and name not in unused]:
-        unused.update(suspects)
-        notes.append(f"Left out {checks.listing(suspects)}: name it as the propensity to use it")
-    features = frame[[n for n in frame if n not in unused and not n.startswith(_AVAILABLE)]]
-    layout, contexts, told = _fit_layout(features, labels)
-    for note in (*notes, *told):
+    features = parsed.frame.drop(columns=unused, errors="ignore")
+    layout, contexts, told = _fit_layout(features, labels, parsed.decimal)
+    for note in dict.fromkeys((*notes, *parsed.notes, *told)):
         warnings.warn(note, DataWarning, stacklevel=2)
     return TableLog(
         contexts,
-        codes[: len(frame)],
+        codes,
         rewards,
         propensities,
         num_arms=len(labels),
@@ -105,16 +104,38 @@ def read_log(
     )
 
 
-def _fit_layout(frame: pd.DataFrame, labels: list[str]) -> tuple[Layout, np.ndarray, list[str]]:
-    ending = f"@{labels[0]}"
-    stems = [name.removesuffix(ending) for name in frame if name.endswith(ending)]
-    per_arm = [stem for stem in stems if all(f"{stem}@{label}" in frame for label in labels)]
+def _offered(frame: pd.DataFrame) -> dict[str, str]:
+    """The arm that each ``available:ARM`` column speaks of."""
+    return {n: n[len(_AVAILABLE) :].strip() for n in frame if n.lower().startswith(_AVAILABLE)}
+
+
+def _arms(frame: pd.DataFrame, action: str, notes: list[str]) -> tuple[np.ndarray, list[str]]:
+    codes, played = cells.categories(frame[action])
+    if fault := label_fault(frame[action], codes, played):
+        columns = checks.listing(frame.columns)
+        raise ValueError(f"The action {action!r} {fault}. The columns are: {columns}")
+    # ``Log.write`` puts an apostrophe before a label that a spreadsheet would run.
+    played = [re.sub("^'(?=[-+=@])", "", label) for label in played]
+    places, labels = cells.categories(pd.Series([*played, *_offered(frame).values()]))
+    if idle := [label for place, label in enumerate(labels) if place not in places[: len(played)]]:
+        notes.append(f"Arms that have an available: column but no rows: {checks.listing(idle)}")
+    return places[codes], labels
+
+
+def _fit_layout(
+    frame: pd.DataFrame, labels: list[str], decimal: str | None
+) -> tuple[Layout, np.ndarray, list[str]]:
+    keys = {cells.key(name) for name in frame}
+    stems = dict.fromkeys(name.rpartition("@")[0] for name in frame if "@" in name)
+    per_arm = [s for s in stems if all(cells.key(f"{s}@{label}") in keys for label in labels)]
     rows = _stack_arms(frame, labels, per_arm) if per_arm else frame
-    fitted, contexts, notes = encoder.fit(rows, "standard")
+    fitted, contexts, notes = encoder.fit(rows, "standard", decimal=decimal)
+    if partial := [f"{stem}@…" for stem in stems if stem not in per_arm]:
+        notes.append(f"Read as shared features, since some arm has none: {checks.listing(partial)}")
     if not fitted.columns:
-        raise ValueError(". ".join(["No column is left to use as the context", *notes]))
+        notes.append("No column is left as the context, so agents can only find the best arm")
     layout = Layout(fitted.to_json(), labels, per_arm)
-    return layout, layout.contexts(frame) if per_arm else contexts, notes
+    return layout, contexts if fitted.columns and not per_arm else layout.contexts(frame), notes
 
 
 def _stack_arms(frame: pd.DataFrame, labels: Sequence[str], stems: Sequence[str]) -> pd.DataFrame:
@@ -124,12 +145,16 @@ def _stack_arms(frame: pd.DataFrame, labels: Sequence[str], stems: Sequence[str]
     return pd.concat([frame[[*shared, *names]].rename(columns=names) for names in own])
 
 
-def _numbers(frame: pd.DataFrame, name: str) -> np.ndarray:
-    column = frame[name]
-    if cells.is_text(column) and cells.key(column.iloc[0]) in _TRUTH:
-        codes, names = cells.categories(column)
-        return np.array([*(_TRUTH.get(cells.key(n), np.nan) for n in names), np.nan])[codes]
-    return cells.numbers(cells.interpret(frame[[name]], numeric=True)[0][name])
+def _with_numbers(frame: pd.DataFrame, names: list[str]) -> numerals.Interpreted:
+    """Interpret a table in which these columns must be numbers, or else yes and no."""
+    truths = {}
+    for name in names:
+        if len(frame) and cells.key(frame[name].iloc[0]) in _TRUTH:
+            codes, words = cells.categories(frame[name])
+            truths[name] = np.array([*(_TRUTH.get(cells.key(w), np.nan) for w in words), np.nan])[
+                codes
+            ]
+    return numerals.interpret(frame.assign(**truths), names)
 
 
 def _require(frame: pd.DataFrame, name: str, good: np.ndarray, rule: str) -> None:

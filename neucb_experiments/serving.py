@@ -63,7 +63,9 @@ class TableAgent:
         return cls(agent, Layout(**about["table"]))
 
     def _encode(self, rows: Any, available: Sequence[Any] | None) -> tuple[np.ndarray, Any]:
-        rows = [rows] if isinstance(rows, Mapping) else rows
+        rows = [dict(rows)] if isinstance(rows, Mapping | pd.Series) else rows
+        if isinstance(rows, list) and not rows:
+            raise ValueError("There are no rows to answer")
         frame = read_table(pd.DataFrame(rows) if isinstance(rows, list) else rows)
         masks = self._layout.masks(frame)
         if available is not None:
@@ -72,7 +74,8 @@ class TableAgent:
         return self._layout.contexts(frame), masks
 
     def _find(self, labels: Any) -> np.ndarray:
-        keys = [cells.key(label) for label in np.atleast_1d(labels)]
+        listed = labels if pd.api.types.is_list_like(labels) else [labels]
+        keys = [cells.key(label) for label in listed]
         for key in set(keys) - self._arms.keys():
             raise checks.unknown("arm", key, self.arm_labels)
         return np.array([self._arms[key] for key in keys], int)
@@ -82,7 +85,7 @@ class TableAgent:
 
     @staticmethod
     def _answer(rows: Any, values: np.ndarray) -> Any:
-        return values.item() if isinstance(rows, Mapping) else values
+        return values.item() if isinstance(rows, Mapping | pd.Series) else values
 
 
 def _layout_of(source: Any) -> Layout:

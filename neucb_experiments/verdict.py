@@ -11,7 +11,10 @@ LEAST_SIZE = 100
 """Effective rounds below which the intervals are not to be trusted."""
 
 LEAST_EVENTS = 25
-"""The same, for effective rounds whose reward is not the usual one, such as clicks."""
+"""The same, for the rounds that a gain's variance rests on, such as those with a click."""
+
+OVERWHELMING = 10
+"""A gain of this many standard errors stands, however few those rounds are."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,10 @@ class Assessment:
             "direct": ope.direct_method(log, target, predicted),
         }
         weights = ope.importance_weights(log, target)
-        rare = weights[log.rewards != np.median(log.rewards)]
-        # A policy that avoids the rare reward, such as a miss, is seen through the rest.
-        rare = rare if np.mean(log.rewards) >= np.median(log.rewards) else weights
-        events = rare.sum() ** 2 / (rare @ rare) if rare.any() else 0.0
-        return cls(label, estimates, estimates["dr"].terms - log.rewards, events, weights.mean())
+        gains = estimates["dr"].terms - log.rewards
+        shares = (gains - gains.mean()) ** 2
+        events = shares.sum() ** 2 / (shares @ shares) if shares.any() else 0.0
+        return cls(label, estimates, gains, events, weights.mean())
 
     def doubt(self, rounds: int) -> str | None:
         """Why this agent's interval cannot be relied on."""
@@ -48,8 +50,11 @@ class Assessment:
             return f"{overlap}the log is too small to tell: it is worth {size:.0f} of its rounds"
         if self.coverage < min(0.9, 1 - 3 / np.sqrt(size)):
             return f"poor overlap: the log covers only {self.coverage:.0%} of its choices"
-        if self.events < LEAST_EVENTS:
-            return f"the log is too small to tell: about {self.events:.0f} reward(s) bear on it"
+        error = self.gains.std() / np.sqrt(rounds)
+        if self.events < LEAST_EVENTS and abs(self.gains.mean()) <= OVERWHELMING * error:
+            return (
+                f"the log is too small to tell: it all rests on about {self.events:.0f} reward(s)"
+            )
         return None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from neucb_envs import checks
-from neucb_envs.data import cells
+from neucb_envs.data import cells, numerals
 from neucb_envs.data.dataset import check_size
 
 SCALINGS = ("standard", "unit", "none")
@@ -34,7 +34,7 @@ class Numeric:
         return [self.name]
 
     def write(self, column: pd.Series, out: np.ndarray, standardize: bool) -> None:
-        values = np.nan_to_num(cells.numbers(column), nan=self.mean)
+        values = np.nan_to_num(numerals.numbers(column), nan=self.mean)
         if standardize and self.spread is not None:
             values = np.clip((values - self.mean) / self.spread, -CLIP, CLIP)
         out[:, 0] = values
@@ -54,6 +54,8 @@ class Nominal:
 
     def write(self, column: pd.Series, out: np.ndarray, standardize: bool) -> None:
         place = {cells.key(level): i for i, level in enumerate(self.levels)}
+        if place.keys() - {_MISSING} == {"false", "true"}:
+            place |= {"0": place["false"], "1": place["true"]}
         codes, names = cells.categories(column)
         known = [place.get(cells.key(name), place.get(_OTHER, -1)) for name in names]
         level = np.array([*known, place.get(_MISSING, -1)])[codes]
@@ -68,6 +70,7 @@ class Nominal:
 class Encoder:
     columns: list[Numeric | Nominal]
     scaling: str
+    decimal: str | None
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -79,13 +82,13 @@ class Encoder:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         columns = [Nominal(**c) if "levels" in c else Numeric(**c) for c in data["columns"]]
-        return cls(columns, data["scaling"])
+        return cls(columns, data["scaling"], data["decimal"])
 
     def transform(self, frame: pd.DataFrame) -> np.ndarray:
         """Encode rows whose columns are found by name. Further columns are ignored."""
         names = [cells.find_column(frame, column.name) for column in self.columns]
         numeric = [name for c, name in zip(self.columns, names) if isinstance(c, Numeric)]
-        parsed, _ = cells.interpret(frame[numeric], numeric=True)
+        parsed = numerals.interpret(frame[numeric], numeric, self.decimal).frame
         width = len(self.feature_names)
         check_size(len(frame), width)
         out = np.zeros((len(frame), width), np.float32)
@@ -102,13 +105,13 @@ class Encoder:
 
 
 def fit(
-    frame: pd.DataFrame, scaling: str, note_constant: bool = True
+    frame: pd.DataFrame, scaling: str, note_constant: bool = True, decimal: str | None = None
 ) -> tuple[Encoder, np.ndarray, list[str]]:
     """Fit an encoder; return it, the encoded rows, and notes on what was done to the columns."""
     if scaling not in SCALINGS:
         raise checks.unknown("scaling", scaling, SCALINGS)
     check_size(*frame.shape)
-    frame, dates = cells.interpret(frame)
+    frame, dates, decimal, told = numerals.interpret(frame, decimal=decimal)
     columns: list[Numeric | Nominal] = []
     notes: dict[str, list[str]] = {"Left out as dates or times": dates}
     for name, values in frame.drop(columns=dates).items():
@@ -117,13 +120,13 @@ def fit(
             columns.append(column)
         if note and (note_constant or note != _CONSTANT):
             notes.setdefault(note, []).append(name)
-    encoder = Encoder(columns, scaling)
-    told = [f"{note}: {checks.listing(names, 10)}" for note, names in notes.items() if names]
+    encoder = Encoder(columns, scaling, decimal)
+    told += [f"{note}: {checks.listing(names, 10)}" for note, names in notes.items() if names]
     return encoder, encoder.transform(frame), told
 
 
 def _fit_numeric(column: pd.Series) -> tuple[Numeric | None, str]:
-    values = cells.numbers(column)
+    values = numerals.numbers(column)
     values = values[~np.isnan(values)]
     if not len(values):
         return None, "Left out as empty"
@@ -161,7 +164,5 @@ def _fit_nominal(column: pd.Series) -> tuple[Nominal | None, str]:
         common = np.sort(np.argsort(-counts, kind="stable")[:MAX_LEVELS])
         names = [*(names[code] for code in common), _OTHER]
         note = f"All but the {MAX_LEVELS} most common values were pooled in"
-    elif cells.is_text(column) and sum(bool(re.fullmatch(r"[-+\d.,]+", n)) for n in names) > 2:
-        note = "Read as categories, since they mix numbers and text"
     levels = [*names, _MISSING] if (codes < 0).any() else names
     return Nominal(str(column.name), levels), _CONSTANT if len(levels) == 1 else note

@@ -129,6 +129,8 @@ def _read_excel(raw: bytes, expect: str | None) -> pd.DataFrame:
 
 
 def _tidy_names(frame: pd.DataFrame) -> pd.DataFrame:
+    if named := [name for name in frame.index.names if name is not None and name not in frame]:
+        frame = frame.reset_index(named)
     names = [" ".join(str(name).split()) for name in frame.columns]
     # A spreadsheet pads its rows with empty, unnamed columns.
     keep = [i for i, name in enumerate(names) if name or frame.iloc[:, i].dropna().ne("").any()]

@@ -59,7 +59,7 @@ def to_dataset(
     dropped = {target, *(cells.find_column(frame, name, "column to drop") for name in drop)}
     frame, notes = labelled_rows(frame, target)
     labels, names = cells.categories(frame[target])
-    if fault := _target_fault(frame[target], labels, names):
+    if fault := label_fault(frame[target], labels, names):
         raise ValueError(f"The target {target!r} {fault}. {columns}")
     rest = frame.drop(columns=list(dropped))
     fitted, features, told = encoder.fit(rest, scaling, note_constant)
@@ -75,14 +75,14 @@ def to_dataset(
     )
 
 
-def _target_fault(column: pd.Series, labels: np.ndarray, names: list[str]) -> str | None:
+def label_fault(column: pd.Series, labels: np.ndarray, names: list[str]) -> str | None:
     if not len(labels):
         return "has no rows with a label"
     if len(names) == 1:
         return f"has only one class, {names[0]!r}"
     values = pd.to_numeric(pd.Series(names).str.replace(",", "."), errors="coerce")
     mostly_single = (np.bincount(labels) == 1).mean() > 0.25
-    if values.notna().all() and not isinstance(column.dtype, pd.CategoricalDtype):
+    if len(names) > 5 and values.notna().all() and column.dtype != "category":
         many, fractions = len(names) > 20, (values % 1 != 0).any()
         if np.count_nonzero([many, fractions, mostly_single]) >= 2 or len(names) > MAX_CLASSES:
             return f"looks continuous, with {len(names):,} distinct numbers. Bin it into classes"

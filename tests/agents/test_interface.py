@@ -131,6 +131,15 @@ def test_a_grid_is_one_run(tmp_path):
     np.testing.assert_allclose(taken.probabilities(obs), alone.probabilities(obs), atol=1e-9)
 
 
+def test_values_that_would_overflow_are_refused_and_empty_batches_are_fine():
+    agent = build("NeuralTS", dtype=torch.float32)
+    for call in (lambda: agent.act(np.full(5, 1e20)), lambda: agent.update(np.ones(5), 0, 1e39)):
+        with pytest.raises(ValueError, match="beyond 1e15"):
+            call()
+    agent.update(np.ones((0, 5)), [], [])
+    assert agent.updates == 0 and agent.act(torch.ones(5, dtype=torch.bfloat16)) in (0, 1, 2)
+
+
 def test_a_bad_row_spoils_no_part_of_its_batch():
     agent, (obs, actions, rewards) = build("LinUCB"), history(10)
     with pytest.raises(ValueError, match="reward holds a NaN"):

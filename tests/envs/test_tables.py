@@ -144,6 +144,11 @@ def test_awkward_columns_are_handled_and_told(frame, values, note, extra):
     assert len(env.feature_names) == 6 + extra
 
 
+def test_a_typo_among_a_few_numbers_is_told(frame):
+    with pytest.warns(DataWarning, match="'rooms' as categories, since it has '2O'"):
+        load(frame.assign(rooms=["1", "2"] * 29 + ["2O", "1"]))
+
+
 def test_many_categories_are_pooled():
     table = pd.DataFrame({"shop": [f"s{i % 300}" for i in range(3000)], "label": [0, 1, 1] * 1000})
     assert len(load(table).feature_names) == 101
