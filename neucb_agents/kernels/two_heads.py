@@ -29,6 +29,7 @@ def two_head_steps(
     steps_done: int,
     rate: Tensor,
     decay: Tensor,
+    heads: int,
     keep: Tensor,
     standard: Tensor,
     binary: Tensor,
@@ -37,12 +38,14 @@ def two_head_steps(
 ) -> None:
     """As ``replay_steps``, with ``(R, steps, 3, batch)`` draws: a sample and two dropout masks.
 
+    The first ``heads`` outputs are the first head, and any others the softmax.
+
     A mask is a window of ``keep``, since fresh numbers for every unit would cost more than the
     step. Its rows serve the inputs, the hidden layer under binary rewards, and the hidden layer
     under others. ``standard`` holds the mean and deviation that standardise those others.
     """
     first, last = (part.unflatten(1, (-1, net.width)) for part in net.theta.split(net.layers, 1))
-    heads, picks = (last.shape[1] + 1) // 2, pick_samples(draws[:, :, 0], count, rows.shape[1])
+    picks = pick_samples(draws[:, :, 0], count, rows.shape[1])
     for step, pick in enumerate(picks.unbind(1)):
         dropped = rows.take_along_dim(pick[..., None], 1)
         dropped = dropped * _window(keep[:, 0], draws[:, step, 1], rows.shape[2])

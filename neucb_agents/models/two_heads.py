@@ -43,6 +43,7 @@ class TwoHeadModel(Block):
     ) -> None:
         self._arms, self._averaging = stack.arms, averaging[:, 0].to(stack.dtype)
         self._softmax = softmax and stack.shared and stack.arms > 1
+        self._first_head = stack.arms if stack.shared else 1
         both = replace(stack, arms=stack.arms * (1 + self._softmax))
         self.net, self.average = (Dense(both, MLP(width, shared_trunk=True)) for _ in range(2))
         self.replay = ReplaySchedule(stack, training, self.net.theta.shape[1], draws_each=3)
@@ -71,7 +72,7 @@ class TwoHeadModel(Block):
         if self._softmax:
             self._weigh_softmax(torch.cat([own, shares], 1)[..., 0], target)
         if steps := self.replay.add(x, arm, target):
-            state = self._keep, self.standard, self.binary, self.exclusive
+            state = self._first_head, self._keep, self.standard, self.binary, self.exclusive
             two_head_steps(self.net, *steps, *state, failed)
         # Early on the average is short, since the weights are still moving fast.
         share = self._averaging.clamp_min(4 / (self.replay.rounds + 3))

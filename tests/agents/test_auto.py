@@ -26,6 +26,12 @@ def test_a_step_descends_the_stated_loss(reward):
     torch.testing.assert_close(agent.model.net.theta[0], expected)
 
 
+def test_without_the_softmax_each_arm_learns_its_own_reward():
+    agent, (obs, arms, _) = build("AutoBandit", softmax=False), history(400)
+    agent.update(obs, arms, arms == 2)
+    assert agent.expected_rewards(obs).mean(0) == pytest.approx([0, 0, 1], abs=0.05)
+
+
 def test_the_quantile_code():
     agent, x = build("AutoBandit", dim=2, bins=4), np.c_[np.arange(32.0) ** 2, [0, 1] * 16]
     agent.update(x, np.zeros(32, int), np.zeros(32))

@@ -47,6 +47,7 @@ def two_head_steps(
     steps_done: int,
     rate: Array,
     decay: Array,
+    heads: int,
     keep: Array,
     standard: Array,
     binary: Array,
@@ -55,7 +56,7 @@ def two_head_steps(
 ) -> None:
     _, inputs, width, outputs, _ = sizes
     replicas, steps, _, batch = draws.shape
-    heads, zero = (outputs + 1) // 2, theta.dtype.type(0)
+    zero = theta.dtype.type(0)
     index, value = sparse_buffers(inputs, theta)
     used, slopes = np.arange(heads - 1, outputs + 1), np.empty(heads + 1, theta.dtype)
     dropped, flat = np.empty(inputs - 1, theta.dtype), np.zeros(theta.shape[1], theta.dtype)
