@@ -29,7 +29,7 @@ name = "LinUCB"
 grid = { alpha = [0.1, 1] }
 [[agents]]
 name = "tests.experiments.helpers:Slow"
-pause = 0.25
+pause = 0.4
 """
 
 
@@ -44,9 +44,14 @@ def local(tmp_path):
 
 
 def start(folder, workers):
-    command = ["-m", "neucb_experiments", "run", folder / "study.toml", "--out", folder / "out"]
+    # A background job inherits an ignored SIGINT, so restore it as a terminal would.
+    code = """import signal, sys
+from neucb_experiments.cli import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.exit(main())"""
+    command = ["run", folder / "study.toml", "--out", folder / "out", "--workers", workers]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([sys.executable, *command, "--workers", workers], cwd=ROOT, **pipes)
+    return subprocess.Popen([sys.executable, "-c", code, *command], cwd=ROOT, **pipes)
 
 
 def wait_for_results(folder, count):
