@@ -35,10 +35,10 @@ def counts(agent):
     """
     name, arms, dim = type(agent).__name__, agent.stack.arms, agent.stack.dim
     if name in ("NeuralUCB0", "NeuralEpsilonGreedy0"):
-        cells = agent.net.theta.shape[1] ** 2
+        cells = agent.net.theta.shape[1] ** 2 // 2  # a triangle
         return (2 * arms + 6) * cells, 8 * cells, 8 * cells, 8 * cells
     if name in ("LinUCB", "LinTS"):
-        cells = (dim + 1) ** 2
+        cells = (dim + 1) ** 2 // 2
         return (2 * arms + 6) * cells, 8 * arms * cells, 8 * cells, 8 * arms * cells
     if name in ("NeuSquareCB", "NeuFastCB"):
         block = (dim + 2) * agent.network.width
