@@ -14,7 +14,7 @@ from neucb_experiments.reports.tables import Table, figure, interval, pairs
 
 _LEGEND = (
     "Regret is cumulative; time is seconds a run. Bold marks the best agent, and any that a paired"
-    " t-test over seeds cannot tell from it (5%, Holm-corrected)."
+    " t-test over seeds cannot tell from it (5%, Holm-corrected; needs 5 seeds)."
 )
 
 

@@ -4,6 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+LEAST_SEEDS = 5
+"""With fewer, a test tells almost nothing apart, so no agent is marked."""
+
 
 def half_width(values: np.ndarray) -> np.ndarray:
     """Half the 95% Student interval of the mean along the first axis; NaN for a single value."""
@@ -61,7 +64,8 @@ def _against_best(regrets: dict[str, np.ndarray]) -> dict[str, dict[str, float]]
             "gap_low": gap.mean() - float(half_width(gap)),
             "gap_high": gap.mean() + float(half_width(gap)),
             "p_value": holm.get(agent, np.nan),
-            "ties_best": bool(holm.get(agent, 0) >= 0.05 or (len(gap) > 1 and not gap.any())),
+            "ties_best": len(gap) >= LEAST_SEEDS
+            and bool(holm.get(agent, 0) >= 0.05 or not gap.any()),
             "rank": ranks[agent],
         }
         for agent, gap in gaps.items()

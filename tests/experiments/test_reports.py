@@ -29,6 +29,10 @@ def test_intervals_and_paired_comparisons_against_scipy():
     assert summary.regret_worst["noisy"] == noisy.max()
 
 
+def test_too_few_seeds_mark_no_agent():
+    assert not summarize(runs(good=[1, 2], awful=[900, 2000])).ties_best.any()
+
+
 def test_mean_ranks_and_a_single_seed():
     summary = summarize(
         pd.concat([runs(a=[1], b=[2], c=[3]), runs(a=[5], b=[4], c=[4]).assign(env="f")])

@@ -73,12 +73,12 @@ def test_late_rewards_masks_and_a_change_from_a_study(tmp_path):
 def test_failures_stop_nothing_and_hide_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("MENDED", str(tmp_path / "mended"))
     rates = {"name": "NeuSquareCB", "grid": {"training": {"learning_rate": [1e4, 0.01]}}}
-    spec = study(rates, {"name": Raises}, {"name": "LinUCB"})
+    spec = study(rates, {"name": Raises}, {"name": "LinUCB"}, seeds=5)
     summary = run(spec, tmp_path).set_index("agent")
     assert summary.failed.tolist() == [0, 1, 0] and summary.failed_tuning.tolist() == [3, 0, 0]
     assert not summary.ties_best["Raises"] and summary["rank"]["Raises"] == 3
     page = (tmp_path / "report.html").read_text()
-    assert "1 of 3 runs missing" in page and "&lt;b&gt;seed one" in page and "diverged" in page
+    assert "1 of 5 runs missing" in page and "&lt;b&gt;seed one" in page and "diverged" in page
     (tmp_path / "mended").touch()
     again = run(spec, tmp_path)
     assert not again.failed.any() and again.regret_mean[1] == again.regret_mean[2]
