@@ -24,6 +24,15 @@ def predict_rewards(log: Log, model: Any = None, folds: int = 3, seed: int = 0) 
     With a shared context each arm has a model of its own, so K arms cost about as much to fit as
     one, and an arm with under 50 rows gets its mean, shrunk towards the log's.
     """
+    import sklearn.ensemble  # noqa: F401 (its threads can be limited only once it is loaded)
+    from threadpoolctl import threadpool_limits
+
+    # These fits are small: threads gain little, and on a busy machine slow them many times over.
+    with threadpool_limits(1 if model is None else None, "openmp"):
+        return _cross_fit_rewards(log, model, folds, seed)
+
+
+def _cross_fit_rewards(log: Log, model: Any, folds: int, seed: int) -> np.ndarray:
     from sklearn.base import clone
     from sklearn.ensemble import HistGradientBoostingRegressor
 
