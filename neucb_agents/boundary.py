@@ -1,5 +1,6 @@
 """Checks what a user passes to an agent, and converts between their shapes and the agent's."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ from torch import Tensor
 from neucb_agents.kernels.views import as_array, as_tensor
 from neucb_agents.stack import Stack
 
-_MOST_SQUARED = 1e30
+_LARGEST = 1e15
 """Larger inputs would overflow float32 once squared."""
+
+_DOUBLE, _LONG = np.dtype(np.float64), np.dtype(np.int64)
 
 
 class Boundary:
@@ -25,8 +28,9 @@ class Boundary:
         self._lead: tuple[int, ...] = (stack.replicas,) if stack.vector else ()
         self._one = (*self._lead, *(() if stack.shared else (stack.arms,)), stack.dim)
         self._rows = (1 if stack.shared else stack.arms, stack.dim)
-        self._float = np.float32 if stack.dtype == torch.float32 else np.float64
+        self._float = np.dtype(np.float32) if stack.dtype == torch.float32 else _DOUBLE
         self._on_host = stack.device.type == "cpu"
+        self._last: Tensor | None = None
         self._every_arm = stack.full(True, 1, stack.arms, dtype=torch.bool)
 
     def contexts(self, obs: Any, failed: Tensor | None) -> tuple[Tensor, tuple[int, ...]]:
@@ -39,10 +43,17 @@ class Boundary:
         else:
             forms = f"{self._one} or ({', '.join(map(str, ('B', *self._one)))})"
             raise ValueError(f"obs must have shape {forms}, not {tuple(values.shape)}")
-        return self._finite("obs", values, self._float, self._rows, failed), lead
+        if type(values) is np.ndarray and lead is self._lead and values.dtype == self._float:
+            # ``update`` mostly gets the observation that ``act`` has just checked.
+            last, self._last = self._last, None
+            if last is not None and values.tobytes() == as_array(last).tobytes():
+                return last, lead
+        x = self._finite("obs", values, self._float, self._rows, failed)
+        self._last = x if self._on_host and lead is self._lead else None
+        return x, lead
 
     def rewards(self, reward: Any, lead: tuple[int, ...], failed: Tensor) -> Tensor:
-        return self._finite("reward", _numbers("reward", reward, lead), np.float64, (), failed)
+        return self._finite("reward", _numbers("reward", reward, lead), _DOUBLE, (), failed)
 
     def actions(self, action: Any, lead: tuple[int, ...], mask: Any, failed: Tensor) -> Tensor:
         values = _numbers("action", action, lead)
@@ -52,15 +63,15 @@ class Boundary:
             arms = given.long().clamp(0, count - 1)
             failed |= (arms != given).any(1)
             return arms
-        listed = values.ravel().tolist()
+        listed = sorted(values.ravel().tolist())
         if listed and (
-            values.dtype.kind not in "iu" or min(listed) < first or max(listed) >= first + count
+            values.dtype.kind not in "iu" or listed[0] < first or listed[-1] >= first + count
         ):
             wrong = next((a for a in listed if not first <= a < first + count), listed[0])
             raise ValueError(
                 f"action must be an integer from {first} to {first + count - 1}; got {wrong!r}"
             )
-        arms = self._arrange((values - np.int64(first) if first else values), (), np.int64)
+        arms = self._arrange((values - np.int64(first) if first else values), (), _LONG)
         if mask is not None:
             allowed = self.mask(mask, lead, arms.shape[1], failed).gather(2, arms[..., None])
             if not self._on_host:
@@ -92,17 +103,19 @@ class Boundary:
         return host.swapaxes(0, 1).reshape(lead + host.shape[2:])[()]
 
     def _finite(
-        self, name: str, values: Any, dtype: Any, tail: tuple[int, ...], failed: Tensor | None
+        self, name: str, values: Any, dtype: np.dtype, tail: tuple[int, ...], failed: Tensor | None
     ) -> Tensor:
         if type(values) is not np.ndarray:
-            tensor = self._arrange(values.to(getattr(torch, dtype.__name__)), tail)
+            tensor = self._arrange(values.to(getattr(torch, dtype.name)), tail)
             if failed is not None:
                 failed |= ~tensor.isfinite().flatten(1).all(1)
             return tensor
         if values.dtype != dtype:
             with np.errstate(over="ignore"):
                 values = values.astype(dtype)
-        if not float(np.vdot(values, values)) < _MOST_SQUARED:
+        flat = values.ravel()
+        norm = math.hypot(*flat.tolist()) if len(flat) <= 32 else math.sqrt(np.vdot(flat, flat))
+        if not norm < _LARGEST:
             raise ValueError(f"{name} holds a NaN, an infinite value, or values beyond 1e15")
         return self._arrange(values, tail)
 
@@ -110,7 +123,7 @@ class Boundary:
         values = values.reshape((-1, self._replicas) + tail).swapaxes(0, 1)  # noqa: RUF005
         if type(values) is not np.ndarray:
             return values.to(self._stack.device).contiguous()
-        tensor = as_tensor(np.array(values, dtype, order="C"))
+        tensor = as_tensor(values.copy() if dtype is None else values.astype(dtype, "C"))
         return tensor if self._on_host else tensor.to(self._stack.device)
 
 

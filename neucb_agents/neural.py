@@ -33,7 +33,7 @@ class NeuralAgent(Agent):
 
     def build(self) -> None:
         super().build()
-        self.scale = TargetScale(self.stack, *self.reward_range)
+        self.scale = TargetScale(*self.reward_range)
         self.model = self.make_model()
 
     def make_model(self) -> Regressor:

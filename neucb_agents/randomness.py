@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from neucb_agents.block import Block
+from neucb_agents.kernels.views import rows
 from neucb_agents.stack import Stack
 
 
@@ -44,7 +45,7 @@ class Stream(Block):
         """The next ``count`` draws, as ``(R, count, size)`` float64."""
         if not self._ahead and count == 1:
             rounds = max(1, min(512, (1 << 20) // (self._size * self._stack.replicas)))
-            self._ahead = list(self._make(rounds).transpose(0, 1)[:, :, None].contiguous())[::-1]
+            self._ahead = rows(self._make(rounds).transpose(0, 1)[:, :, None].contiguous())[::-1]
         if count == 1:
             draws = self._ahead.pop()
         else:

@@ -49,7 +49,7 @@ class Runs:
         self.problem = make_problem(name, self.horizon, arguments)
         self.t = 0
         self.regrets = np.zeros((self.horizon if keep_regret else 0, count))
-        self._each = np.arange(count)
+        self._each, self._arms = np.arange(count), frozenset(range(self.problem.num_arms))
         self._seeds: list[int] = []
 
     @property
@@ -71,7 +71,7 @@ class Runs:
             state = f"all {self.horizon} rounds are played" if self._seeds else "no run has begun"
             raise ResetNeeded(f"Call reset() before step(): {state}")
         actions, index = self._check(actions), self._index
-        expected = self._means[index][self._each, actions]
+        expected = self._means[index, self._each, actions]
         rewards = expected.copy() if self._noise is None else expected + self._noise[index]
         regret = self._best[index] - expected
         info = {
@@ -101,7 +101,7 @@ class Runs:
         if actions.shape != self._each.shape:
             raise ValueError(f"Expected {len(self._each)} action(s), got shape {actions.shape}")
         values, arms = actions.tolist(), self.problem.num_arms
-        if actions.dtype.kind not in "iu" or min(values) < 0 or max(values) >= arms:
+        if actions.dtype.kind not in "iu" or not self._arms.issuperset(values):
             raise ValueError(f"An action must be an integer from 0 to {arms - 1}, got {values}")
         if self._masks is not None and not self._masks[self._index][self._each, actions].all():
             raise ValueError(f"An unavailable arm is among {values}: see info['action_mask']")

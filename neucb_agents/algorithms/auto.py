@@ -47,7 +47,7 @@ class AutoBandit(Agent):
 
     def build(self) -> None:
         stack = self.stack
-        self.scale = TargetScale(stack, *self.reward_range)
+        self.scale = TargetScale(*self.reward_range)
         self.encoder = QuantileEncoder(stack, self.bins if stack.shared else 0)
         automatic = torch.full_like(self.dropout, min(0.4, stack.dim / 2000))
         dropout = automatic if self.input_dropout is None else self.input_dropout, self.dropout

@@ -31,7 +31,7 @@ class InverseGapAgent(NeuralAgent):
     def build(self) -> None:
         super().build()
         low, high = self.reward_range
-        self.scale = TargetScale(self.stack, zero=high, one=low)
+        self.scale = TargetScale(zero=high, one=low)
         if self.gamma_schedule == "theory":
             if self.horizon is None:
                 raise ValueError("gamma_schedule='theory' needs the setting horizon")

@@ -14,6 +14,11 @@ def outputs(net: Network, x: Tensor) -> Tensor:
     return net.forward(x)
 
 
+@twinned(twins.log_sigmoid_outputs)
+def log_sigmoid_outputs(net: Network, x: Tensor) -> Tensor:
+    return torch.nn.functional.logsigmoid(net.forward(x))
+
+
 @twinned(twins.last_hidden)
 def last_hidden(net: Network, x: Tensor) -> Tensor:
     return net.hidden(x)

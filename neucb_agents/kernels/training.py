@@ -23,6 +23,11 @@ def _slopes(values: Tensor, targets: Tensor, logistic: bool, failed: Tensor) -> 
     return (errors / (values.shape[1] * values.shape[2])).to(values.dtype)
 
 
+@twinned(twins.rescale)
+def rescale(reward: Tensor, zero: float, span: float) -> Tensor:
+    return (reward - zero) / span
+
+
 @twinned(twins.online_step, trains=True)
 def online_step(
     net: Network,

@@ -25,3 +25,8 @@ def as_tensor(array: np.ndarray) -> Tensor:
     tensor = torch.from_numpy(array)
     tensor.__dict__["_view"] = _View((tensor.data_ptr(), array))
     return tensor
+
+
+def rows(tensor: Tensor) -> list[Tensor]:
+    """The slices along the first axis. On the CPU they come with their views, for less."""
+    return [as_tensor(row) for row in tensor.numpy()] if tensor.is_cpu else list(tensor)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from neucb_agents.block import Block
-from neucb_agents.kernels.network import outputs
+from neucb_agents.kernels.network import log_sigmoid_outputs, outputs
 from neucb_agents.models.architectures import MLP
 from neucb_agents.models.dense import Dense
 from neucb_agents.models.module import Stacked
@@ -47,11 +47,7 @@ class Regressor(Block):
 
     def log_predict(self, x: Tensor) -> Tensor:
         """The logarithm of a logistic prediction, exact where the sigmoid would underflow."""
-        f = outputs(self.net, x)
         if self.ensemble is None:
-            return log_sigmoid(f)
-        members = log_sigmoid(f[..., None] + self.ensemble.offsets()[:, None])
-        return members.logsumexp(-1) - math.log(members.shape[-1])
-
-
-log_sigmoid = torch.nn.functional.logsigmoid
+            return log_sigmoid_outputs(self.net, x)
+        members = outputs(self.net, x)[..., None] + self.ensemble.offsets()[:, None]
+        return torch.nn.functional.logsigmoid(members).logsumexp(-1) - math.log(members.shape[-1])

@@ -51,6 +51,12 @@ def test_the_softmax_is_kept_only_while_exactly_one_arm_pays():
     assert estimates == pytest.approx([1 / 3, 0.8, 0.03, 0.5], abs=0.07)
 
 
+def test_the_ends_of_any_reward_range_count_as_binary():
+    agent, (obs, arms, _) = build("AutoBandit", reward_range=(0, 49)), history(20)
+    agent.update(obs, arms, 49 * (arms == 2))
+    assert agent.model.binary.all()
+
+
 def test_unscaled_contexts_and_rewards():
     agent, (obs, arms, _) = build("AutoBandit"), history(1200)
     means = 500 + 100 * obs[:, :3]

@@ -44,7 +44,7 @@ def inverse_gap_weights(
             if mask[r, b, k] and gap == 0:
                 ties += 1
             elif mask[r, b, k]:
-                gap = math.expm1(min(gap, 600.0)) if relative else gap
+                gap = math.exp(min(gap, 600.0)) - 1 if relative else gap
                 out[r, b, k] = 1 / (available + gamma[r, 0, 0] * growth * gap)
                 remainder -= out[r, b, k]
         for k in range(losses.shape[2]):

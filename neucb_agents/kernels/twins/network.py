@@ -39,6 +39,16 @@ def outputs(theta: Array, sizes: Sizes, x: Array) -> Array:
 
 
 @compiled
+def log_sigmoid_outputs(theta: Array, sizes: Sizes, x: Array) -> Array:
+    out = outputs(theta, sizes, x)
+    flat = out.reshape(-1)
+    for i, f in enumerate(flat):
+        tail = math.exp(-abs(np.float64(f)))
+        flat[i] = min(f, 0) - (tail if tail < 1e-8 else math.log(1 + tail))  # log1p is slower
+    return out
+
+
+@compiled
 def last_hidden(theta: Array, sizes: Sizes, x: Array) -> Array:
     groups, inputs, width, _, _ = sizes
     out = np.empty((len(x), x.shape[1], max(groups, x.shape[2]), width), theta.dtype)

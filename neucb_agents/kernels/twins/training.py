@@ -1,5 +1,6 @@
 import math
 
+import numba
 import numpy as np
 
 from neucb_agents.kernels.twins.rows import (
@@ -24,6 +25,11 @@ BLOWN_UP = 1e6
 def _slope(output: float, target: float, logistic: bool, failed: Array, r: int) -> float:
     failed[r] |= not abs(output) <= BLOWN_UP * (1 + abs(target))
     return (1 / (1 + math.exp(-float(output))) if logistic else output) - target
+
+
+@numba.njit(cache=True)  # no fast maths, so that the ends of the range give exactly 0 and 1
+def rescale(reward: Array, zero: float, span: float) -> Array:
+    return (reward - zero) / span
 
 
 @compiled
