@@ -76,7 +76,7 @@ def agents():
     return Table("Agents", [*header, "Rounds", "Regret", "Plain regret"], rows, text_columns=2)
 
 
-def auto(rounds=2000):
+def auto(rounds=8000):
     rows = []
     for name in ("Adult", "MagicTelescope", "Mushroom", "Shuttle"):
         env, single = make_env(name, 20, rounds), make_env(name, None, rounds)

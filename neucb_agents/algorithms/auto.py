@@ -7,8 +7,7 @@ from torch import Tensor
 
 from neucb_agents.agent import Agent
 from neucb_agents.kernels.exploration import greedy
-from neucb_agents.kernels.network import last_hidden
-from neucb_agents.kernels.shapes import chosen, one_hot
+from neucb_agents.models.novelty import Novelty
 from neucb_agents.models.quantiles import QuantileEncoder
 from neucb_agents.models.streaks import Streaks
 from neucb_agents.models.targets import TargetScale
@@ -21,12 +20,11 @@ class AutoBandit(Agent):
     """Needs no tuning. Plays argmax of a network's estimate plus a bonus from its last layer.
 
     A ``QuantileEncoder`` feeds a ``TwoHeadModel``, both are refitted to the history whenever it
-    has doubled, and ``Streaks`` may overrule them. With h the hidden layer, an arm's bonus is
-    α √(Σ h²/U), where U = 1 + Σh² over its plays. It is added to the reward, not the logit, so no
-    run of misses rules an arm out.
+    has doubled, and ``Streaks`` may overrule them. The bonus is α times the arm's ``Novelty``. It
+    is added to the reward, not the logit, so no run of misses rules an arm out.
 
     Wide contexts overfit sooner. With d features, the learning rate is scaled by √(100/d) if that
-    is below 1, and ``input_dropout`` is d/2000, up to 0.4, unless given.
+    is below 1, and ``input_dropout`` is d/1000, up to 0.4, unless given.
 
     >>> import gymnasium as gym, neucb_agents, neucb_envs
     >>> env = gym.make("neucb/Digits-v0", horizon=1500)
@@ -43,45 +41,35 @@ class AutoBandit(Agent):
     dropout: Tensor = setting(0.2, at_least=0, below=1)
     input_dropout: Tensor | None = setting(None, kind=float, at_least=0, below=1)
     averaging: Tensor = setting(0.02, above=0, at_most=1)
-    training: Replay = setting(Replay(weight_decay=0.12), choices=(Replay,))
+    training: Replay = setting(Replay(weight_decay=0.5), choices=(Replay,))
 
     def build(self) -> None:
         stack = self.stack
         self.scale = TargetScale(*self.reward_range)
         self.encoder = QuantileEncoder(stack, self.bins if stack.shared else 0)
-        automatic = torch.full_like(self.dropout, min(0.4, stack.dim / 2000))
+        automatic = torch.full_like(self.dropout, min(0.4, stack.dim / 1000))
         dropout = automatic if self.input_dropout is None else self.input_dropout, self.dropout
         rate = np.multiply(self.training.learning_rate, min(1, math.sqrt(100 / stack.dim)))
-        training, encoded = (
-            replace(self.training, learning_rate=rate),
-            replace(stack, dim=self.encoder.size),
-        )
+        training, extra = replace(self.training, learning_rate=rate), self.encoder.size - stack.dim
         self.model = TwoHeadModel(
-            encoded, self.width, training, self.softmax, dropout, self.averaging
+            stack, extra, self.width, training, self.softmax, dropout, self.averaging
         )
         self.tracker = Streaks(stack) if self.streaks and stack.shared else None
-        self.seen = stack.full(
-            1.0, stack.arms if stack.shared else 1, self.width, dtype=torch.float64
-        )
+        self.novelty = Novelty(stack, self.model.average)
 
     def estimate(self, x: Tensor) -> Tensor:
         return self.scale.to_reward(self._predict(self.encoder(x)))
 
     def scores(self, x: Tensor) -> Tensor:
         x = self.encoder(x)
-        squares = last_hidden(self.model.average, x).double().square()
-        variances = (squares.flatten(1, 2) @ self.seen.reciprocal().mT).view(
-            *x.shape[:2], self.stack.arms
-        )
-        return self._predict(x) + self.alpha * self.model.unit() * variances.sqrt()
+        return self._predict(x) + self.alpha * self.model.unit() * self.novelty.widths(x)
 
     def distribution(self, x: Tensor, mask: Tensor) -> Tensor:
         return greedy(self.scores(x), mask)
 
     def learn(self, x: Tensor, arm: Tensor, reward: Tensor) -> None:
         x = self.encoder(x)
-        squares = chosen(last_hidden(self.model.average, x), arm).double().square()
-        self.seen += one_hot(arm, self.seen.shape[1]).mT * squares
+        self.novelty.learn(x, arm)
         target = self.scale.to_target(reward)
         predicted = self.model.learn(x, arm, target, self.failed)
         if self.tracker:

@@ -8,7 +8,7 @@ from neucb_agents.kernels.quantiles import encode
 from neucb_agents.stack import Stack
 
 MOST_COLUMNS = 16
-_MOST_ROWS = 4096
+_MOST_ROWS = 1024
 
 
 class QuantileEncoder(Block):
@@ -34,9 +34,8 @@ class QuantileEncoder(Block):
         sample = raw[:, :: -(-raw.shape[1] // _MOST_ROWS)]
         square = sample.double().square().sum((1, 2)) / (sample != 0).sum((1, 2))
         self.scale.copy_(square.rsqrt().where(square > 0, 1))
-        bins, last = self.edges.shape[2] - 1, sample.shape[1] - 1
-        if bins:
-            edges = sample.sort(1).values[:, [round(i * last / bins) for i in range(bins + 1)]].mT
+        if bins := self.edges.shape[2] - 1:
+            edges = _quantiles(sample.mT, bins)
             filled, order = (edges.diff() > 0).sum(2).sort(dim=1, descending=True, stable=True)
             # In the order of the features, so that a column tends to keep its weights.
             columns, places = order[:, : self.columns.shape[1]].sort(1)
@@ -44,3 +43,17 @@ class QuantileEncoder(Block):
             self.columns.copy_(columns)
             self.edges.copy_(edges.take_along_dim(columns[..., None], 1) * useful)
         encoded.copy_(self(raw[:, :, None].contiguous())[:, :, 0])
+
+
+def _quantiles(values: Tensor, bins: int) -> Tensor:
+    """Along the last axis, with n equal values counting as √n.
+
+    Otherwise a feature that is mostly 0 would have every quantile there, and so no code.
+    """
+    ordered = values.contiguous().sort(-1).values
+    places = torch.arange(values.shape[-1], device=values.device)
+    is_new = ordered.diff(prepend=ordered[..., :1]) > 0
+    earlier = (places - (places * is_new).cummax(-1).values).double()  # equal values before it
+    weights = ((earlier + 1).sqrt() - earlier.sqrt()).cumsum(-1)
+    levels = torch.linspace(0, 1, bins + 1, device=values.device, dtype=weights.dtype)
+    return ordered.gather(-1, torch.searchsorted(weights, weights[..., -1:] * (levels - 1e-9)))

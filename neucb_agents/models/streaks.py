@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from neucb_agents.block import Block
-from neucb_agents.kernels.shapes import one_hot
+from neucb_agents.kernels.streaks import FLOOR, follow_streaks
 from neucb_agents.stack import Stack
 
-_RATE, _FLOOR, _CEILING, _HANDICAP, _MOST_WEIGHT = 0.5, -5.0, 3.0, 0.002, 0.9
+_MOST_WEIGHT = 0.9
 
 
 class Streaks(Block):
@@ -20,15 +20,11 @@ class Streaks(Block):
 
     def __init__(self, stack: Stack) -> None:
         self.recent = stack.full(0.5, 1, stack.arms, dtype=torch.float64)
-        self.lead = stack.full(_FLOOR, 1, 1, dtype=torch.float64)
+        self.lead = stack.full(FLOOR, 1, 1, dtype=torch.float64)
 
     def blend(self, predictions: Tensor) -> Tensor:
         return predictions.lerp(self.recent, self.lead.clamp(0, _MOST_WEIGHT))
 
     def learn(self, predicted: Tensor, arm: Tensor, target: Tensor, binary: Tensor) -> None:
-        """``predicted`` is the model's ``(R, 1)`` prediction for the played arm."""
-        error = target - self.recent[:, 0].gather(1, arm)
-        gain = ((target - predicted).square() - error.square())[..., None]
-        self.lead.add_(gain).sub_(_HANDICAP).clamp_(_FLOOR, _CEILING)
-        self.lead.masked_fill_(~binary[:, None, None], _FLOOR)
-        self.recent.addcmul_(one_hot(arm, self.recent.shape[2]), error[..., None], value=_RATE)
+        """``predicted`` is the model's ``(R, 1, K)`` prediction."""
+        follow_streaks(self.recent, self.lead, predicted, arm, target, binary)

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from neucb_agents.block import Block
-from neucb_agents.kernels.network import outputs
-from neucb_agents.kernels.two_heads import WINDOWS, two_head_steps
+from neucb_agents.kernels.two_heads import WINDOWS, judge_heads, read_heads, two_head_steps
 from neucb_agents.models.architectures import MLP
 from neucb_agents.models.dense import Dense
 from neucb_agents.models.trainers import ReplaySchedule
@@ -16,8 +15,11 @@ from neucb_agents.models.training import Replay
 from neucb_agents.randomness import Purpose, generator
 from neucb_agents.stack import Stack
 
-_START_CREDIT, _CREDIT_A_ROUND = 25.0, 0.05
-"""How many nats the softmax may lose to the other head before it is dropped."""
+_START_CREDIT = 25.0
+"""How many nats the softmax may at first lose to the other head before it is dropped."""
+
+_FULL_DECAY_UP_TO = 1000
+"""Samples past which weight decay shrinks as 1/n, as a fixed prior's weight would."""
 
 
 class TwoHeadModel(Block):
@@ -35,21 +37,26 @@ class TwoHeadModel(Block):
     def __init__(
         self,
         stack: Stack,
+        extra: int,
         width: int,
         training: Replay,
         softmax: bool,
         dropout: tuple[Tensor, Tensor],
         averaging: Tensor,
     ) -> None:
+        """Contexts come with ``extra`` more inputs at the end, whose weights start at 0."""
+        stack, plain = replace(stack, dim=stack.dim + extra), stack.dim
         self._arms, self._averaging = stack.arms, averaging[:, 0].to(stack.dtype)
-        self._softmax = softmax and stack.shared and stack.arms > 1
+        softmax = softmax and stack.shared and stack.arms > 1
         self._first_head = stack.arms if stack.shared else 1
-        both = replace(stack, arms=stack.arms * (1 + self._softmax))
+        both = replace(stack, arms=stack.arms * (1 + softmax))
         self.net, self.average = (Dense(both, MLP(width, shared_trunk=True)) for _ in range(2))
+        for net in (self.net, self.average):
+            net.theta[:, plain * width : stack.dim * width] = 0
         self.replay = ReplaySchedule(stack, training, self.net.theta.shape[1], draws_each=3)
         self.standard = torch.stack([stack.full(v, dtype=torch.float64) for v in (0.0, 1.0)], 1)
         self.binary = stack.full(True, dtype=torch.bool)
-        self.exclusive = stack.full(self._softmax, dtype=torch.bool)
+        self.exclusive = stack.full(softmax, dtype=torch.bool)
         self.credit = stack.full(_START_CREDIT, dtype=torch.float64)
         size, rates = (3, WINDOWS + max(stack.dim, width)), torch.cat([*dropout, 0 * dropout[0]], 1)
         draws = np.stack([generator(seed, Purpose.DROPOUT).random(size) for seed in stack.seeds])
@@ -58,7 +65,7 @@ class TwoHeadModel(Block):
         )
 
     def predict(self, x: Tensor) -> Tensor:
-        return self._join(*self._heads(x))
+        return self._read(x)[0]
 
     def unit(self) -> Tensor:
         """The size of a typical reward, ``(R, 1, 1)``: 1 if binary, and else their deviation."""
@@ -66,34 +73,20 @@ class TwoHeadModel(Block):
 
     def learn(self, x: Tensor, arm: Tensor, target: Tensor, failed: Tensor) -> Tensor:
         """Learn from a round, and return what had been predicted for it."""
-        own, shares = (head.take_along_dim(arm[..., None], 2) for head in self._heads(x))
-        predicted = self._join(own, shares)[:, 0]
-        self.binary &= target[:, 0] == (target[:, 0] > 0.5)
-        if self._softmax:
-            self._weigh_softmax(torch.cat([own, shares], 1)[..., 0], target)
+        joined, opinions = self._read(x)
+        judge_heads(opinions, arm, target, self.binary, self.exclusive, self.credit)
         if steps := self.replay.add(x, arm, target):
+            decay = steps[-1] * min(1, _FULL_DECAY_UP_TO / len(self.replay.memory))
             state = self._first_head, self._keep, self.standard, self.binary, self.exclusive
-            two_head_steps(self.net, *steps, *state, failed)
-        # Early on the average is short, since the weights are still moving fast.
-        share = self._averaging.clamp_min(4 / (self.replay.rounds + 3))
-        self.average.theta.lerp_(self.net.theta, share)
-        return predicted
+            # Early on the average is short, since the weights are still moving fast.
+            share = self._averaging.clamp_min(4 / (self.replay.rounds + 3))
+            two_head_steps(self.net, *steps[:-1], decay, *state, self.average.theta, share, failed)
+        return joined
 
     def restandardize(self) -> None:
         targets = self.replay.memory.targets[:, : len(self.replay.memory)]
         deviation, mean = torch.std_mean(targets, 1, correction=0)
         self.standard.copy_(torch.stack([mean, deviation.where(deviation > 0, 1)], 1))
 
-    def _heads(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        out = outputs(self.average, x).double()
-        f, (mean, deviation) = out[..., : self._arms], self.standard.T[..., None, None]
-        own = f.sigmoid().where(self.binary[:, None, None], mean.addcmul(deviation, f))
-        return own, out[..., self._arms :].softmax(2) if self._softmax else own
-
-    def _join(self, own: Tensor, shares: Tensor) -> Tensor:
-        return own.lerp(shares, 0.5).where(self.exclusive[:, None, None], own)
-
-    def _weigh_softmax(self, both: Tensor, target: Tensor) -> None:
-        logs = both.where(target > 0.5, 1 - both).clamp_min(0.01).log()
-        self.credit += logs[:, 1] - logs[:, 0] + _CREDIT_A_ROUND
-        self.exclusive &= self.binary & (self.credit > 0)
+    def _read(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return read_heads(self.average, x, self._arms, self.standard, self.binary, self.exclusive)

@@ -7,6 +7,7 @@ import torch
 
 import neucb_envs  # noqa: F401
 from neucb_agents import Replay, evaluate, make
+from neucb_agents.kernels.dispatch import torch_only
 from tests.agents.helpers import build, history
 
 
@@ -35,10 +36,50 @@ def test_without_the_softmax_each_arm_learns_its_own_reward():
 def test_the_quantile_code():
     agent, x = build("AutoBandit", dim=2, bins=4), np.c_[np.arange(32.0) ** 2, [0, 1] * 16]
     agent.update(x, np.zeros(32, int), np.zeros(32))
-    edges, scale = np.array([0, 8, 16, 23, 31]) ** 2, np.mean(x[x != 0] ** 2) ** -0.5
+    edges, scale = np.array([0, 7, 15, 23, 31]) ** 2, np.mean(x[x != 0] ** 2) ** -0.5
     code = np.clip((x[:, :1] - edges[:-1]) / np.diff(edges), 0, 1) - [1, 1, 0, 0]
     expected = np.c_[x * scale, code, np.zeros((32, 4))]
     np.testing.assert_allclose(agent.model.replay.memory.rows[0], expected, atol=1e-9)
+
+
+def test_a_feature_that_is_mostly_zero_still_gets_a_code():
+    agent, x = build("AutoBandit", dim=1, bins=4), np.r_[np.zeros(225), 1:32][:, None]
+    agent.update(x, np.zeros(256, int), np.zeros(256))
+    # The zeros count as 15, so the quarters end at 11.5, 23, 34.5 and 46.
+    assert agent.encoder.edges[0, 0].tolist() == [0, 0, 8, 20, 31]
+
+
+def test_weight_decay_fades_with_the_samples():
+    agent = build("AutoBandit", dim=2, width=3, bins=0, training=Replay("sgd", 0.01, 0.5))
+    unused = agent.model.net.theta[0, :3].clone()
+    agent.update(np.tile([0.0, 1.0], (1500, 1)), np.zeros(1500, int), np.ones(1500))
+    kept = np.prod(1 - 0.01 * 0.5 * np.minimum(1, 1000 / np.arange(1, 1501)))
+    np.testing.assert_allclose(agent.model.net.theta[0, :3], kept * unused, rtol=1e-9)
+
+
+def test_scores_are_the_estimate_plus_the_stated_bonus():
+    agent, seen = build("AutoBandit", width=7, bins=0, alpha=0.3), np.ones((3, 7))
+
+    def hidden(obs):
+        weights = agent.model.average.theta[0, :42].view(6, 7).numpy()
+        return np.maximum(np.r_[obs * agent.encoder.scale.item(), 1] @ weights, 0)
+
+    for obs, arm, reward in zip(*history(30)):
+        expected = agent.expected_rewards(obs) + 0.3 * np.sqrt((hidden(obs) ** 2 / seen).sum(1))
+        np.testing.assert_allclose(agent.scores(torch.tensor(obs).view(1, 1, 1, 5))[0, 0], expected)
+        seen[arm] += hidden(obs) ** 2
+        agent.update(obs, arm, reward)
+
+
+def test_twins_equal_their_definitions_on_real_rewards():
+    fast, plain = (build("AutoBandit", training=Replay(steps=2)) for _ in range(2))
+    obs, arms, rewards = history(70)
+    rewards[30:] += obs[30:, 0]
+    fast.update(obs, arms, rewards)
+    with torch_only():
+        plain.update(obs, arms, rewards)
+        expected = plain.expected_rewards(obs)
+    np.testing.assert_allclose(fast.expected_rewards(obs), expected, atol=1e-6)
 
 
 def test_the_softmax_is_kept_only_while_exactly_one_arm_pays():

@@ -102,16 +102,19 @@ def remember(
 
 @inlined
 def descend(
-    theta: Array, gradient: Array, moments: Array, step: int, rate: float, decay: float
+    theta: Array, gradient: Array, moments: Array, start: int, step: int, rate: float, decay: float
 ) -> None:
-    """One step of AdamW, or of SGD if there are no moments. It leaves ``gradient`` zero."""
+    """One step of AdamW, or of SGD if there are no moments. It leaves ``gradient`` zero.
+
+    ``theta`` and ``gradient`` are the stretch of the weights that begins at ``start``.
+    """
     real = theta.dtype.type
     keep, zero = real(1 - rate * decay), real(0)
     if not len(moments):
         for i in range(len(theta)):
             theta[i], gradient[i] = keep * theta[i] - real(rate) * gradient[i], zero
         return
-    means, squares = moments[0], moments[1]
+    means, squares = moments[0, start:], moments[1, start:]
     unbias = math.sqrt(1 - BETA2**step)
     size, floor = real(rate * unbias / (1 - BETA1**step)), real(EPSILON * unbias)
     for i in range(len(theta)):
@@ -156,4 +159,4 @@ def replay_steps(
             spread_row(delta, gradient, index, value, top, 0, used)
             for j in range(width):
                 gradient[head, j] += theta.dtype.type(slope) * hidden[j]
-        descend(theta[r], flat, moments[r], steps_done + step + 1, rate[r], decay[r])
+        descend(theta[r], flat, moments[r], 0, steps_done + step + 1, rate[r], decay[r])

@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 
+from neucb_agents.kernels.twins import network
 from neucb_agents.kernels.twins.rows import (
     Array,
     activate,
@@ -16,6 +17,50 @@ from neucb_agents.kernels.twins.training import BLOWN_UP, descend
 
 WINDOWS = 4096
 """How many different dropout masks there are."""
+
+CREDIT_A_ROUND, LEAST_CHANCE = 0.05, 0.01
+
+
+@compiled
+def read_heads(
+    theta: Array,
+    sizes: tuple[int, ...],
+    x: Array,
+    arms: int,
+    standard: Array,
+    binary: Array,
+    exclusive: Array,
+) -> tuple[Array, Array]:
+    out = network.outputs(theta, sizes, x).astype(np.float64)
+    joined, opinions = np.empty((*x.shape[:2], arms)), np.empty((*x.shape[:2], arms, 2))
+    for r, b in np.ndindex(x.shape[:2]):
+        shares, top, total = out[r, b, arms:], -np.inf, 0.0
+        for logit in shares:
+            top = max(top, logit)
+        for k in range(len(shares)):
+            shares[k] = math.exp(shares[k] - top)
+            total += shares[k]
+        for k in range(arms):
+            f = out[r, b, k]
+            own = 1 / (1 + math.exp(-f)) if binary[r] else standard[r, 0] + standard[r, 1] * f
+            share = shares[k] / total if len(shares) else own
+            opinions[r, b, k, 0], opinions[r, b, k, 1] = own, share
+            joined[r, b, k] = (own + share) / 2 if exclusive[r] else own
+    return joined, opinions
+
+
+@compiled
+def judge_heads(
+    opinions: Array, arm: Array, target: Array, binary: Array, exclusive: Array, credit: Array
+) -> None:
+    for r in range(len(arm)):
+        y = target[r, 0]
+        binary[r] &= y == (y > 0.5)
+        for head, sign in enumerate((-1, 1)):
+            p = opinions[r, 0, arm[r, 0], head]
+            credit[r] += sign * math.log(min(max(p if y > 0.5 else 1 - p, LEAST_CHANCE), 1.0))
+        credit[r] += CREDIT_A_ROUND
+        exclusive[r] &= binary[r] and credit[r] > 0
 
 
 @inlined
@@ -32,6 +77,17 @@ def _softmax_slopes(slopes: Array, arms: int, arm: int, hit: float, batch: int) 
     for k in range(arms):
         paying = hit if k == arm else (1 - hit) * slopes[1 + k] / others
         slopes[1 + k] = (slopes[1 + k] / total - paying) / batch
+
+
+@inlined
+def _is_idle(weights: Array, gradient: Array, row: int) -> bool:
+    """A row that began at 0 stays there until its input is first used."""
+    if weights[row, 0] != 0:
+        return False
+    moving = False
+    for j in range(weights.shape[1]):
+        moving |= (weights[row, j] != 0) | (gradient[row, j] != 0)
+    return not moving
 
 
 @compiled
@@ -52,6 +108,8 @@ def two_head_steps(
     standard: Array,
     binary: Array,
     exclusive: Array,
+    average: Array,
+    share: Array,
     failed: Array,
 ) -> None:
     _, inputs, width, outputs, _ = sizes
@@ -59,23 +117,27 @@ def two_head_steps(
     zero = theta.dtype.type(0)
     index, value = sparse_buffers(inputs, theta)
     used, slopes = np.arange(heads - 1, outputs + 1), np.empty(heads + 1, theta.dtype)
-    dropped, flat = np.empty(inputs - 1, theta.dtype), np.zeros(theta.shape[1], theta.dtype)
+    dropped = np.empty((batch, inputs - 1), theta.dtype)
+    played, paid = np.empty(batch, np.int64), np.empty(batch)
+    flat = np.zeros(theta.shape[1], theta.dtype)
     hidden, delta = np.empty(width, theta.dtype), np.empty(width, theta.dtype)
     gradient = flat.reshape(-1, width)
     for r, step in np.ndindex(replicas, steps):
         weights, stored = theta[r].reshape(-1, width), min(count[r], rows.shape[1])
         live = 1 + heads * (exclusive[r] and outputs > heads)  # the played output, then the softmax
-        for b in range(batch):
+        for b in range(batch):  # all at once, so that the waits for memory overlap
             n = int(draws[r, step, 0, b] * stored) if step or b else (count[r] - 1) % rows.shape[1]
+            played[b], paid[b] = arms[r, n] % heads, targets[r, n]
             mask = keep[r, 0, int(draws[r, step, 1, b] * WINDOWS) :]
             for i in range(inputs - 1):
-                dropped[i] = rows[r, n, i] * mask[i]
-            nonzero = gather(dropped, inputs, index, value)
+                dropped[b, i] = rows[r, n, i] * mask[i]
+        for b in range(batch):
+            nonzero = gather(dropped[b], inputs, index, value)
             activate(hidden, weights, 0, index, value, nonzero)
             mask = keep[r, 1 if binary[r] else 2, int(draws[r, step, 2, b] * WINDOWS) :]
             for j in range(width):
                 hidden[j], delta[j] = hidden[j] * mask[j], zero
-            used[0], y = arms[r, n] % heads, targets[r, n]
+            used[0], y = played[b], paid[b]
             for k in range(live):
                 slopes[k] = dot(weights, inputs + used[k], hidden)
             f = float(slopes[0])
@@ -90,4 +152,13 @@ def two_head_steps(
                 through = delta[j] * mask[j]
                 delta[j] = through if hidden[j] > zero else zero
             spread_row(delta, gradient, index, value, 0, 0, nonzero)
-        descend(theta[r], flat, moments[r], steps_done + step + 1, rate[r], decay[r])
+        top, number = 0, steps_done + step + 1
+        for row in range(len(weights) + 1):  # each stretch of rows between two idle ones
+            if row < len(weights) and not _is_idle(weights, gradient, row):
+                continue
+            start, stop, top = top * width, row * width, row + 1
+            if stop > start:
+                now, mean = theta[r, start:stop], average[r, start:stop]
+                descend(now, flat[start:stop], moments[r], start, number, rate[r], decay[r])
+                for i in range(len(now) if step == steps - 1 else 0):
+                    mean[i] += share[r, 0] * (now[i] - mean[i])
