@@ -25,11 +25,11 @@ from neucb_experiments.reports.tables import Table, figure
 ONE_STEP = ["NeuSquareCB", "NeuFastCB"]
 REPLAY = ["NeuralUCB", "NeuralTS", "EENet", "NeuralEpsilonGreedy", "NeuralLinear"]
 WORK = [  # agents, env, runs (None for gym.make), rounds
-    (ONE_STEP, "Shuttle", 20, 2000),
+    (ONE_STEP, "Shuttle", 20, 10_000),
     (ONE_STEP, "Covertype", 20, 2000),
     (ONE_STEP, "Fashion", 20, 300),
     (ONE_STEP, "Plants", 20, 300),
-    (ONE_STEP, "Shuttle", None, 2000),
+    (ONE_STEP, "Shuttle", None, 10_000),
     ([*REPLAY, "LinUCB", "LinTS"], "Shuttle", 20, 2000),
     (["NeuralUCB0", "NeuralEpsilonGreedy0"], "Cosine", 10, 500),
 ]
@@ -81,7 +81,7 @@ def auto(rounds=8000):
     for name in ("Adult", "MagicTelescope", "Mushroom", "Shuttle"):
         env, single = make_env(name, 20, rounds), make_env(name, None, rounds)
         works = partial(ours, "AutoBandit", env), partial(plainly, "NeuFastCB", single)
-        (fast, _), (slow, _) = best_of(*works, repeats=2)
+        (fast, _), (slow, _) = best_of(*works)
         rows.append([name, *map(figure, (fast, slow, slow / fast))])
     return Table("AutoBandit, 20 runs", ["Env", "µs", "Plain NeuFastCB µs", "Ratio"], rows)
 
@@ -159,7 +159,11 @@ def threads():
             torch.set_num_threads(1)
 
     rows = []
-    for name, *problem in (("NeuralUCB", "Shuttle", 20, 2000), ("NeuFastCB", "Fashion", 20, 300)):
+    for name, *problem in (
+        ("NeuralUCB", "Shuttle", 20, 2000),
+        ("NeuFastCB", "Fashion", 20, 300),
+        ("AutoBandit", "Fashion", 20, 300),
+    ):
         env = make_env(*problem)
         works = (partial(with_threads, n, name, env) for n in (1, 2))
         rows.append([name, problem[0], *(figure(micros) for micros, _ in best_of(*works))])

@@ -21,7 +21,7 @@ Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 _WORTH_TIMING = 1 << 15
 """Elements in the first argument below which a call is surely brief."""
 
-_WORTH_SHARING = 250e-6
+_WORTH_SHARING = 1e-3
 """Seconds of work that repay waking other threads."""
 
 _use_twins = True
