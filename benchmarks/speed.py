@@ -2,7 +2,7 @@
 
     python -m benchmarks.speed [agents] [auto] [peers] [envs] [scaling] [threads]
 
-Times are the whole cost of `evaluate` for each run and round: the best of three alternating
+Times are the whole cost of `evaluate` for each run and round: the best of five alternating
 repeats, since machines are noisy. Regret is at the rounds that the plain loop plays.
 """
 
@@ -56,7 +56,7 @@ def plainly(name, env, device="cpu"):
     return measure(getattr(plain, name)(env, settings, device), env)
 
 
-def best_of(*works, repeats=3):
+def best_of(*works, repeats=5):
     return [min(column) for column in zip(*([work() for work in works] for _ in range(repeats)))]
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neucb_agents.kernels.views import as_array, as_tensor
+from neucb_agents.kernels.views import as_arrays, as_tensor
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
@@ -54,7 +54,7 @@ def twinned(twin: Any, trains: bool = False) -> Callable[[Kernel], Kernel]:
             head = (first,) if type(first) is Tensor else (first.theta, first.shallow)
             if not (_use_twins and head[0].is_cpu) or head[-1] is None:
                 return definition(first, *rest)
-            arguments: Any = [as_array(a) if type(a) is Tensor else a for a in head + rest]
+            arguments = as_arrays(head + rest)
             if arguments[0].size < _WORTH_TIMING or torch.get_num_threads() == 1:
                 result = call(*arguments)
             else:

@@ -21,6 +21,17 @@ def as_array(tensor: Tensor) -> np.ndarray:
     return view[1]
 
 
+def as_arrays(values: tuple[Any, ...]) -> list[Any]:
+    """``as_array`` of each tensor among ``values``, without a call where the view is ready."""
+    arrays = []
+    for value in values:
+        if type(value) is Tensor:
+            view = value.__dict__.get("_view")
+            value = view[1] if view and view[0] == value.data_ptr() else as_array(value)
+        arrays.append(value)
+    return arrays
+
+
 def as_tensor(array: np.ndarray) -> Tensor:
     tensor = torch.from_numpy(array)
     tensor.__dict__["_view"] = _View((tensor.data_ptr(), array))

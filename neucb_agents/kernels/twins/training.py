@@ -126,6 +126,24 @@ def descend(
 
 
 @compiled
+def batch_buffers(size: int, rows: Array) -> tuple[Array, Array, Array]:
+    return np.empty((size, rows.shape[2]), rows.dtype), np.empty(size, np.int64), np.empty(size)
+
+
+@inlined
+def fetch(
+    batch: tuple[Array, ...], memory: tuple[Array, ...], count: int, draws: Array, newest: bool
+) -> None:
+    """Copy one replica's samples before any is used, so that the waits for memory overlap."""
+    (contexts, played, paid), (rows, arms, targets) = batch, memory
+    for b in range(len(draws)):
+        n = (count - 1) % len(rows) if newest and not b else int(draws[b] * min(count, len(rows)))
+        played[b], paid[b] = arms[n], targets[n]
+        for i in range(rows.shape[1]):
+            contexts[b, i] = rows[n, i]
+
+
+@compiled
 def replay_steps(
     theta: Array,
     sizes: tuple[int, ...],
@@ -145,16 +163,17 @@ def replay_steps(
     replicas, steps, batch = draws.shape
     index, value = sparse_buffers(inputs, theta)
     hidden, delta = np.empty(width, theta.dtype), np.empty(width, theta.dtype)
+    contexts, played, paid = samples = batch_buffers(batch, rows)
     flat = np.zeros(theta.shape[1], theta.dtype)
     gradient = flat.reshape(-1, width)
     for r, step in np.ndindex(replicas, steps):
-        weights, stored = theta[r].reshape(-1, width), min(count[r], rows.shape[1])
+        weights = theta[r].reshape(-1, width)
+        fetch(samples, (rows[r], arms[r], targets[r]), count[r], draws[r, step], step == 0)
         for b in range(batch):
-            n = int(draws[r, step, b] * stored) if step or b else (count[r] - 1) % rows.shape[1]
-            top, head = locate(sizes, arms[r, n])
-            used = gather(rows[r, n], inputs, index, value)
+            top, head = locate(sizes, played[b])
+            used = gather(contexts[b], inputs, index, value)
             activate(hidden, weights, top, index, value, used)
-            slope = _slope(dot(weights, head, hidden), targets[r, n], logistic, failed, r) / batch
+            slope = _slope(dot(weights, head, hidden), paid[b], logistic, failed, r) / batch
             back(delta, hidden, weights, head, slope)
             spread_row(delta, gradient, index, value, top, 0, used)
             for j in range(width):

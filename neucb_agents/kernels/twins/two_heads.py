@@ -13,7 +13,7 @@ from neucb_agents.kernels.twins.rows import (
     sparse_buffers,
 )
 from neucb_agents.kernels.twins.simd import spread_row, sum_rows
-from neucb_agents.kernels.twins.training import BLOWN_UP, descend
+from neucb_agents.kernels.twins.training import BLOWN_UP, batch_buffers, descend, fetch
 
 WINDOWS = 4096
 """How many different dropout masks there are."""
@@ -117,27 +117,24 @@ def two_head_steps(
     zero = theta.dtype.type(0)
     index, value = sparse_buffers(inputs, theta)
     used, slopes = np.arange(heads - 1, outputs + 1), np.empty(heads + 1, theta.dtype)
-    dropped = np.empty((batch, inputs - 1), theta.dtype)
-    played, paid = np.empty(batch, np.int64), np.empty(batch)
+    dropped, played, paid = samples = batch_buffers(batch, rows)
     flat = np.zeros(theta.shape[1], theta.dtype)
     hidden, delta = np.empty(width, theta.dtype), np.empty(width, theta.dtype)
     gradient = flat.reshape(-1, width)
     for r, step in np.ndindex(replicas, steps):
-        weights, stored = theta[r].reshape(-1, width), min(count[r], rows.shape[1])
+        weights = theta[r].reshape(-1, width)
         live = 1 + heads * (exclusive[r] and outputs > heads)  # the played output, then the softmax
-        for b in range(batch):  # all at once, so that the waits for memory overlap
-            n = int(draws[r, step, 0, b] * stored) if step or b else (count[r] - 1) % rows.shape[1]
-            played[b], paid[b] = arms[r, n] % heads, targets[r, n]
+        fetch(samples, (rows[r], arms[r], targets[r]), count[r], draws[r, step, 0], step == 0)
+        for b in range(batch):
             mask = keep[r, 0, int(draws[r, step, 1, b] * WINDOWS) :]
             for i in range(inputs - 1):
-                dropped[b, i] = rows[r, n, i] * mask[i]
-        for b in range(batch):
+                dropped[b, i] *= mask[i]
             nonzero = gather(dropped[b], inputs, index, value)
             activate(hidden, weights, 0, index, value, nonzero)
             mask = keep[r, 1 if binary[r] else 2, int(draws[r, step, 2, b] * WINDOWS) :]
             for j in range(width):
                 hidden[j], delta[j] = hidden[j] * mask[j], zero
-            used[0], y = played[b], paid[b]
+            used[0], y = played[b] % heads, paid[b]
             for k in range(live):
                 slopes[k] = dot(weights, inputs + used[k], hidden)
             f = float(slopes[0])
