@@ -49,7 +49,7 @@ class Boundary:
             if last is not None and values.tobytes() == as_array(last).tobytes():
                 return last, lead
         x = self._finite("obs", values, self._float, self._rows, failed)
-        self._last = x if self._on_host and lead is self._lead else None
+        self._last = x if self._on_host and lead is self._lead and not x.is_inference() else None
         return x, lead
 
     def rewards(self, reward: Any, lead: tuple[int, ...], failed: Tensor) -> Tensor:

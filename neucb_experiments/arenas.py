@@ -1,5 +1,6 @@
 """An env of a study, with the schedule on which it is played."""
 
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -70,6 +71,8 @@ def make_arena(entry: dict[str, Any], folder: Path) -> Arena:
         name, entry["data"] = Path(entry["data"]).name, folder / Path(entry["data"]).expanduser()
     if schedule["horizon"] and "neucb/" in env_id:
         entry["horizon"] = schedule["horizon"]
+    if "render_mode" in entry:
+        raise ValueError("A study renders nothing: remove render_mode")
     try:
         env = gym.make(env_id, **entry)
     except (gym.error.Error, ImportError) as error:
@@ -87,6 +90,11 @@ def make_arena(entry: dict[str, Any], folder: Path) -> Arena:
         identity |= {"data": dataset.fingerprint, "scaling": dataset.encoding["scaling"]}
         spec = gym.spec("neucb/Classification-v0")
     loop = {"horizon": horizon, **{key: schedule[key] for key in _FEEDBACK}}
+    for key, rounds in (loop | entry).items():
+        if key in (*_FEEDBACK, "change_at") and rounds and rounds >= max(horizon, 2):
+            warnings.warn(
+                f"{name}: {key}={rounds} is not within the {horizon} rounds", stacklevel=1
+            )
     given |= {key: loop[key] for key in _FEEDBACK if loop[key] != _FEEDBACK[key]}
     return Arena(
         label=name if label is None else str(label),

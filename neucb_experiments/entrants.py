@@ -50,6 +50,9 @@ class Entrant:
         packing: dict[str, Any] = {}
         name, packages = describe(self.owner), versions()
         if issubclass(self.owner, Agent):
+            for key in per_replica_keys(self.owner, resolve(self.owner, settings)):
+                if isinstance(settings.get(key), list | tuple):
+                    raise ValueError(f"{key} must be one number; to try several, put it in grid")
             agent = make(self.owner, arena.env, seed=0, **settings)
             own = {key: value for key, value in agent.settings.items() if callable(value)}
             settings = flatten({k: v for k, v in agent.settings.items() if k not in own}) | own

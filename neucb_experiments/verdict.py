@@ -28,6 +28,9 @@ class Assessment:
     coverage: float
     """The mean weight. It falls short of 1 by the share of choices that the log never makes."""
 
+    least_coverage: float
+    """The lower end of its 99.9% interval, which true propensities keep below 1."""
+
     @classmethod
     def of(cls, label: str, log: Log, target: np.ndarray, predicted: np.ndarray) -> Self:
         estimates = {
@@ -40,11 +43,13 @@ class Assessment:
         gains = estimates["dr"].terms - log.rewards
         shares = (gains - gains.mean()) ** 2
         events = shares.sum() ** 2 / (shares @ shares) if shares.any() else 0.0
-        return cls(label, estimates, gains, events, weights.mean())
+        return cls(label, estimates, gains, events, *ope.mean_interval(weights, 0.999)[:2])
 
     def doubt(self, rounds: int) -> str | None:
         """Why this agent's interval cannot be relied on."""
         size = self.estimates["dr"].effective_size
+        if self.least_coverage > 1.1:
+            return f"the propensities look too low: its mean weight is {self.coverage:.3g}, not 1"
         if size < LEAST_SIZE:
             overlap = "poor overlap, and " if size < 0.05 * rounds else ""
             return f"{overlap}the log is too small to tell: it is worth {size:.0f} of its rounds"

@@ -31,7 +31,7 @@ class QuantileEncoder(Block):
     def refit(self, encoded: Tensor) -> None:
         """Fit to ``(R, n, size)`` rows that this has encoded, and encode them again in place."""
         raw = encoded[..., : self._dim] / self.scale[:, None, None]
-        sample = raw[:, :: -(-raw.shape[1] // _MOST_ROWS)]
+        sample = raw if raw.shape[1] <= _MOST_ROWS else raw[:, _spread(raw.shape[1])]
         square = sample.double().square().sum((1, 2)) / (sample != 0).sum((1, 2))
         self.scale.copy_(square.rsqrt().where(square > 0, 1))
         if bins := self.edges.shape[2] - 1:
@@ -43,6 +43,11 @@ class QuantileEncoder(Block):
             self.columns.copy_(columns)
             self.edges.copy_(edges.take_along_dim(columns[..., None], 1) * useful)
         encoded.copy_(self(raw[:, :, None].contiguous())[:, :, 0])
+
+
+def _spread(count: int) -> list[int]:
+    """Rows by steps of the golden ratio. A stride could see one phase of a periodic stream."""
+    return [int(count * (i * (5**0.5 - 1) / 2 % 1)) for i in range(_MOST_ROWS)]
 
 
 def _quantiles(values: Tensor, bins: int) -> Tensor:

@@ -48,6 +48,7 @@ class TwoHeadModel(Block):
         stack, plain = replace(stack, dim=stack.dim + extra), stack.dim
         self._arms, self._averaging = stack.arms, averaging[:, 0].to(stack.dtype)
         softmax = softmax and stack.shared and stack.arms > 1
+        self._training = training
         self._first_head = stack.arms if stack.shared else 1
         both = replace(stack, arms=stack.arms * (1 + softmax))
         self.net, self.average = (Dense(both, MLP(width, shared_trunk=True)) for _ in range(2))
@@ -78,8 +79,7 @@ class TwoHeadModel(Block):
         if steps := self.replay.add(x, arm, target):
             decay = steps[-1] * min(1, _FULL_DECAY_UP_TO / len(self.replay.memory))
             state = self._first_head, self._keep, self.standard, self.binary, self.exclusive
-            # Early on the average is short, since the weights are still moving fast.
-            share = self._averaging.clamp_min(4 / (self.replay.rounds + 3))
+            share = self._share()
             two_head_steps(self.net, *steps[:-1], decay, *state, self.average.theta, share, failed)
         return joined
 
@@ -87,6 +87,15 @@ class TwoHeadModel(Block):
         targets = self.replay.memory.targets[:, : len(self.replay.memory)]
         deviation, mean = torch.std_mean(targets, 1, correction=0)
         self.standard.copy_(torch.stack([mean, deviation.where(deviation > 0, 1)], 1))
+
+    def _share(self) -> Tensor:
+        """How far the average moves, for all the rounds since the last step.
+
+        Early on it is short, since the weights are still moving fast.
+        """
+        share = self._averaging.clamp_min(4 / (self.replay.rounds + 3))
+        waited = self._training.every if self.replay.rounds > self._training.warmup else 1
+        return share if waited == 1 else 1 - (1 - share) ** waited
 
     def _read(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return read_heads(self.average, x, self._arms, self.standard, self.binary, self.exclusive)

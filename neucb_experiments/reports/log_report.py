@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from neucb_agents import Log, ope
@@ -75,4 +76,6 @@ def _record(agent: Assessment) -> dict[str, Any]:
         name = "value" if key == "dr" else key
         record |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
     record |= zip(_GAIN, ope.mean_interval(agent.gains))
+    if np.isinf(agent.estimates["dr"].low):  # the log says nothing of this agent
+        record |= {"gain_low": -np.inf, "gain_high": np.inf}
     return record | {"effective_size": agent.estimates["dr"].effective_size}

@@ -49,6 +49,21 @@ def test_a_feature_that_is_mostly_zero_still_gets_a_code():
     assert agent.encoder.edges[0, 0].tolist() == [0, 0, 8, 20, 31]
 
 
+def test_the_encoder_sees_both_phases_of_an_alternating_stream():
+    agent, x = build("AutoBandit", dim=1, width=2), np.tile([[1.0], [100.0]], (1024, 1))
+    agent.update(x, np.zeros(2048, int), np.zeros(2048))
+    assert agent.encoder.scale.item() == pytest.approx(np.mean(x**2) ** -0.5, rel=0.02)
+
+
+def test_the_average_keeps_pace_when_training_is_rare():
+    agent, rounds = build("AutoBandit", training=Replay(every=50)), history(300)
+    agent.update(*(part[:-1] for part in rounds))
+    before = agent.model.average.theta.clone()
+    agent.update(*(part[-1] for part in rounds))
+    expected = before.lerp(agent.model.net.theta, 1 - 0.98**50)
+    torch.testing.assert_close(agent.model.average.theta, expected)
+
+
 def test_weight_decay_fades_with_the_samples():
     agent = build("AutoBandit", dim=2, width=3, bins=0, training=Replay("sgd", 0.01, 0.5))
     unused = agent.model.net.theta[0, :3].clone()

@@ -229,3 +229,12 @@ def test_online_regressor_learns_a_curve(loss):
     y, regressor = x[:, 0] ** 2, OnlineRegressor(2, loss, seed=0, training=OnlineStep(radius=50))
     regressor.update(x[200:], y[200:])
     assert np.mean((regressor.predict(x[:200]) - y[:200]) ** 2) < y.var() / 10
+
+
+def test_update_gets_an_ordinary_tensor_after_acting_in_inference_mode():
+    agent, seen, obs = build("LinUCB"), [], np.ones(5)
+    agent.learn = lambda x, arm, reward: seen.append(x.is_inference())
+    with torch.inference_mode():
+        action = agent.act(obs)
+    agent.update(obs, action, 1.0)
+    assert seen == [False]

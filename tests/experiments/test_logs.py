@@ -74,6 +74,12 @@ def test_poor_overlap_is_reported_and_not_recommended(capsys):
     assert "poor overlap" in printed and not summary.recommended.any()
 
 
+def test_propensities_that_are_too_low_are_doubted(capsys):
+    write_log(3000).to_frame().assign(propensity=0.1).to_csv("log.csv", index=False)
+    summary, printed = ope(capsys, "log.csv", *LOGGED, "--agents", "LinUCB")
+    assert "propensities look too low" in printed and not summary.recommended.any()
+
+
 def test_a_log_with_arm_features_and_masks_reads_back(capsys):
     env = gym.make("neucb/Linear-v0", horizon=2000, context_dim=3, availability=0.7, noise_std=0.1)
     log, back = write_log(0, env=env), read_log("log.csv", "action", "reward", "propensity")

@@ -99,6 +99,8 @@ def test_failures_stop_nothing_and_hide_nothing(tmp_path, monkeypatch):
         ({"agents": [{"name": "LinUCB", "grid": {"alpha": 1}}]}, "grid.alpha must be a list"),
         ({"agents": [{"name": "LinUCB", "grid": {"alpha": [1, -1]}}]}, "alpha must be"),
         ({"agents": [{"name": "NeuralTS", "training": {"step": 2}}]}, "'training.steps'"),
+        ({"agents": [{"name": "LinUCB", "alpha": [1]}]}, "alpha must be one number"),
+        ({"envs": [{"id": "Cosine", "render_mode": "human"}]}, "remove render_mode"),
         ({"agents": [{"name": "nowhere:Thing"}]}, "Cannot find the agent"),
         ({"agents": [{"name": "tests.experiments.helpers:Slow", "paws": 1}]}, "mean 'pause'"),
     ],
@@ -107,6 +109,11 @@ def test_the_whole_study_is_checked_before_any_work(change, words, tmp_path):
     with pytest.raises(ValueError, match=words):
         run(study({"name": "LinUCB"}) | change, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_delay_past_the_horizon_gets_a_note(tmp_path):
+    with pytest.warns(UserWarning, match="delay=9999 is not within"):
+        run(study({"name": "LinUCB"}) | {"delay": 9999}, tmp_path / "out")
 
 
 def test_a_full_disk_or_a_damaged_file_costs_only_that_work(tmp_path, monkeypatch):
