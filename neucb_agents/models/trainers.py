@@ -65,12 +65,16 @@ class ReplaySchedule(Block):
         self.moments = stack.full(0.0, 2 * (spec.optimizer == "adam"), size)
         self.rounds = 0
 
+    def interval(self) -> int:
+        """The rounds from one training to the next, at this point of the schedule."""
+        return self._spec.every if self.rounds > self._spec.warmup else 1
+
     def add(self, x: Tensor, arm: Tensor, target: Tensor) -> Steps | None:
         """Store a round. If it is time to train, return the arguments that the kernels share."""
         spec, memory = self._spec, self.memory
         memory.add(x, arm, target)
         self.rounds += 1
-        if self.rounds > spec.warmup and self.rounds % spec.every:
+        if self.rounds % self.interval():
             return None
         done, draws = self.picks.drawn * spec.steps, self.picks.take().view(self._shape)
         stored = memory.rows, memory.arms, memory.targets, memory.count

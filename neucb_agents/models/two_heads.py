@@ -48,7 +48,6 @@ class TwoHeadModel(Block):
         stack, plain = replace(stack, dim=stack.dim + extra), stack.dim
         self._arms, self._averaging = stack.arms, averaging[:, 0].to(stack.dtype)
         softmax = softmax and stack.shared and stack.arms > 1
-        self._training = training
         self._first_head = stack.arms if stack.shared else 1
         both = replace(stack, arms=stack.arms * (1 + softmax))
         self.net, self.average = (Dense(both, MLP(width, shared_trunk=True)) for _ in range(2))
@@ -94,7 +93,7 @@ class TwoHeadModel(Block):
         Early on it is short, since the weights are still moving fast.
         """
         share = self._averaging.clamp_min(4 / (self.replay.rounds + 3))
-        waited = self._training.every if self.replay.rounds > self._training.warmup else 1
+        waited = self.replay.interval()
         return share if waited == 1 else 1 - (1 - share) ** waited
 
     def _read(self, x: Tensor) -> tuple[Tensor, Tensor]:
