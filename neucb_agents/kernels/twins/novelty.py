@@ -7,6 +7,7 @@ from neucb_agents.kernels.twins.rows import Array, activate, compiled, gather, s
 
 @compiled
 def hidden_widths(theta: Array, sizes: tuple[int, ...], x: Array, totals: Array) -> Array:
+    """Row by row, since ``last_hidden`` of a whole log would take ``width`` times the memory."""
     _, inputs, width, _, _ = sizes
     out = np.empty((len(x), x.shape[1], max(x.shape[2], totals.shape[1])))
     (index, value), hidden = sparse_buffers(inputs, theta), np.empty(width, theta.dtype)
