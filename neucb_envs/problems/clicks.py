@@ -21,7 +21,8 @@ class Clicks(Problem):
     """Rare clicks, or the revenue that they bring.
 
     Observation:
-        ``(d,)``: ``context_dim`` standard normal numbers, or an encoded row of ``data``.
+        ``(d,)``: ``context_dim`` standard normal numbers, or an encoded row of ``data`` or of
+        the OpenML ``dataset``.
     Reward:
         Arm a is clicked with probability sigmoid(logit(``base_rate``) + b_a + ``signal``·z_a(x)),
         with b_a from N(0, 0.3²). A click pays 1, or with ``revenue`` the arm's price, uniform in
@@ -47,6 +48,7 @@ class Clicks(Problem):
         drop: Sequence[str] = (),
         scaling: str = "standard",
         adversary: Any = None,
+        dataset: int | str | None = None,
         **reading: Any,
     ) -> None:
         self.num_arms = checks.whole("num_arms", num_arms, limit=MAX_CLASSES)
@@ -56,6 +58,10 @@ class Clicks(Problem):
             raise checks.unknown("shape", shape, _SHAPES)
         self._is_bent, self._revenue = shape == "bent", checks.flag("revenue", revenue)
         self._adversary = None
+        if dataset is not None:
+            if data is not None or drop or reading:
+                raise ValueError("dataset names OpenML's table: leave out data and its arguments")
+            data = sources.openml(dataset, None, scaling)
         if data is not None:
             if context_dim is not None:
                 raise ValueError("The table sets the contexts' size: leave out context_dim")

@@ -193,3 +193,11 @@ def test_the_cache_is_where_the_client_says(server, python, tmp_path):
     code = """import openml; from neucb_envs.data.openml_cache import fetch
 print(fetch(24).is_relative_to(openml.config.get_config_as_dict()["cachedir"]))"""
     assert python("-c", code).stdout.strip() == "True"
+
+
+def test_clicks_take_their_contexts_from_a_dataset(server):
+    clicks = gym.make("neucb/Clicks-v0", dataset=1120)
+    rows = load(1120).dataset.features
+    assert (rows == clicks.reset(seed=0)[0]).all(1).any()
+    with pytest.raises(ValueError, match="leave out data"):
+        gym.make("neucb/Clicks-v0", dataset=1120, data=rows)
