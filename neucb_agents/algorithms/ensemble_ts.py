@@ -27,7 +27,7 @@ class EnsembleTS(NeuralAgent):
     """
 
     members: int = setting(5, at_least=1, at_most=1000, doc="How many networks.")
-    noise: Tensor = setting(0.5, at_least=0, doc="What is added, in deviations of the rewards.")
+    noise: Tensor = setting(0.1, at_least=0, doc="What is added, in deviations of the rewards.")
     network: Any = network_setting(MLP(shared_trunk=True))
 
     def make_model(self) -> RewardModel:

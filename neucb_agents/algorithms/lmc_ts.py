@@ -26,7 +26,7 @@ class LMCTS(NeuralAgent):
     (1, 50)
     """
 
-    beta: Tensor = setting(100.0, above=0, doc="β, the inverse temperature.")
+    beta: Tensor = setting(30.0, above=0, doc="β, the inverse temperature.")
     network: Any = network_setting(MLP(shared_trunk=True))
     training: Replay = setting(Replay(), choices=(Replay,), doc="Always a Replay().")
 

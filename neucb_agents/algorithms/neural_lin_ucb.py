@@ -19,7 +19,7 @@ class NeuralLinUCB(LastLayerAgent):
     (1, 50)
     """
 
-    alpha: Tensor = setting(0.1, at_least=0, doc="α, the factor on the bonus.")
+    alpha: Tensor = setting(0.3, at_least=0, doc="α, the factor on the bonus.")
 
     def make_rule(self) -> ExplorationRule:
         return UCB(self.alpha)
