@@ -80,7 +80,7 @@ class Configurable(Stateful, Watched):
 
     def __init__(self, stack: Stack, settings: Mapping[str, Any]) -> None:
         self.stack, self._turn = stack, _Turn()
-        self._configure(resolve(type(self), settings))
+        self._configure(resolve(type(self), self._with_defaults(settings)))
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -107,6 +107,10 @@ class Configurable(Stateful, Watched):
 
     state = in_turn(Stateful.state)
     restore = in_turn(Stateful.restore)
+
+    def _with_defaults(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Add any default that depends on the spaces."""
+        return given
 
     def _assemble(self) -> None:
         """Create the parts, once each setting is an attribute."""

@@ -20,7 +20,7 @@ from neucb_agents.core.memory import reserve
 from neucb_agents.core.settings import Spec, flatten, is_built_in, per_replica_keys
 from neucb_agents.core.spaces import Batch, from_json, to_json
 from neucb_agents.core.stack import find_device
-from neucb_agents.core.state import OWN, parts, slots
+from neucb_agents.core.state import OWN, parts, prepare, slots
 from neucb_agents.saving import files, format_1
 from neucb_agents.saving.values import Contents, holds_learner, like
 
@@ -190,6 +190,7 @@ def _from_format_1(agent: Configurable, state: dict[str, Any], path: Any) -> dic
         if isinstance(part, Configurable)
     }
     state = format_1.migrate_state(state, agents)
+    prepare(agent, state)
     absent = [s for s in slots(agent) if s.key not in state and OWN in s.key.split(".")]
     if lost := [slot.attribute for slot in absent if holds_learner(slot.value)]:
         warnings.warn(

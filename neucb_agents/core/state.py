@@ -72,6 +72,7 @@ class Stateful:
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """Take a copy of what ``state()`` gave, or raise ``ValueError`` if it does not fit."""
+        prepare(self, state)
         known = {slot.key: slot for slot in slots(self)}
         later = {key: _later_slot(self, key) for key in state.keys() - known.keys()}
         known |= {key: slot for key, slot in later.items() if slot}
@@ -93,6 +94,9 @@ class Stateful:
 
     def after_restore(self) -> None:
         """Raise ``ValueError`` if the state makes no sense, and redo whatever follows from it."""
+
+    def _prepare_for(self, keys: set[str]) -> None:
+        """Become the older kind of part that has state under these keys, if there is one."""
 
     def _is_own_state(self, name: str, value: Any) -> bool:
         if name in self._not_state or is_stateless(value):
@@ -132,6 +136,11 @@ def parts(root: Stateful) -> dict[str, Stateful]:
 
     visit("", root)
     return found
+
+
+def prepare(root: Stateful, state: Mapping[str, Any]) -> None:
+    for prefix, part in parts(root).items():
+        part._prepare_for({key.removeprefix(prefix) for key in state if key.startswith(prefix)})
 
 
 def slots(root: Stateful) -> Iterator[Slot]:

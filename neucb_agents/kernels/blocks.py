@@ -14,14 +14,17 @@ from neucb_agents.kernels.structures import (
     DiagonalFit,
     Draws,
     Dropout,
+    Experts,
     Layers,
     Moments,
     OnlinePace,
     QuantileCode,
     RecentRewards,
     ReplayPace,
+    RewardsSeen,
     RidgeFactor,
     Samples,
+    Votes,
 )
 
 MEANS, LOG_MEANS, DEVIATIONS, FEATURES = range(4)
@@ -127,6 +130,13 @@ class ExploitExplore(NamedTuple):
     sums: Array
 
 
+class Committee(NamedTuple):
+    experts: Experts
+    seen: RewardsSeen
+    votes: Votes
+    room: Array  # four rows: features, the step's direction, shares and opinions
+
+
 class Auto(NamedTuple):
     """AutoBandit's model."""
 
@@ -140,6 +150,8 @@ class Auto(NamedTuple):
     novelty: Array
     streaks: RecentRewards
     follows_streaks: bool
+    committee: Committee
+    has_committee: bool
     coded: Array
     outputs: Array
     opinions: Array
@@ -157,6 +169,7 @@ class Rule(NamedTuple):
     updates: int = -1  # if not negative, γ grows as the root of this plus 1
     is_relative: bool = False
     radius: Any = None
+    noise_shape: tuple[float, float] = (0.0, 1.0)  # the mean and deviation of independent noise
 
 
 class GrowingRadius(NamedTuple):

@@ -91,6 +91,35 @@ class TwoHeads(NamedTuple):
     binary: Array
     exclusive: Array
     credit: Array
+    ends: Array  # the target that counts as 0, and its distance from the one that counts as 1
+
+
+class RewardsSeen(NamedTuple):
+    """The last four are the same arrays as in ``TwoHeads``."""
+
+    extremes: Array  # (R, 2): the least and the greatest target
+    moments: Array  # (R, 3): their count, mean and sum of squared deviations
+    ends: Array
+    standard: Array
+    binary: Array
+    exclusive: Array
+
+
+class Experts(NamedTuple):
+    """M Bayesian linear models, each G times: for each arm, or once. The intercept comes first."""
+
+    weights: Array  # (R, M, G, p)
+    covariance: Array  # (R, M, G, p, b): each row has the b columns of its diagonal block
+    errors: Array  # (R, M, G, 2): the sum of squared standardised errors, and their count
+    centre: Array  # (R, d)
+    gain: Array
+
+
+class Votes(NamedTuple):
+    """For M linear models, and last the network."""
+
+    logits: Array  # (R, M + 1)
+    tallies: Array  # (R, 4): the rounds, and the sums of squared gains, gaps and errors
 
 
 class Moments(NamedTuple):

@@ -11,10 +11,14 @@ from neucb_agents.kernels.dispatch import torch_only
 from tests.agents.helpers import build, history
 
 
+def network_alone(**settings):
+    return build("AutoBandit", committee=False, **settings)
+
+
 @pytest.mark.parametrize("reward", [0.0, 1.0, 2.5])
 def test_a_step_descends_the_stated_loss(reward):
     training = Replay("sgd", learning_rate=0.1, weight_decay=0, batch_size=1)
-    agent = build("AutoBandit", width=7, bins=0, dropout=0, input_dropout=0, training=training)
+    agent = network_alone(width=7, bins=0, dropout=0, input_dropout=0, training=training)
     obs, theta = history(1)[0][0], agent.model.regressor.net.theta[0].clone().requires_grad_()
     hidden = (torch.tensor([*obs, 1.0]) @ theta[:42].view(6, 7)).relu()
     own, logits = (theta[42:].view(6, 7) @ hidden).split(3)
@@ -73,7 +77,7 @@ def test_weight_decay_fades_with_the_samples():
 
 
 def test_scores_are_the_estimate_plus_the_stated_bonus():
-    agent, seen = build("AutoBandit", width=7, bins=0, alpha=0.3), np.ones((3, 7))
+    agent, seen = network_alone(width=7, bins=0, alpha=0.3), np.ones((3, 7))
 
     def hidden(obs):
         weights = agent.model.regressor.trainer.average.theta[0, :42].view(6, 7).numpy()

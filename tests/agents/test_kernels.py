@@ -48,6 +48,7 @@ def made(request):
     m.last, m.linear = model("NeuralLinear", network=network), model("LinUCB")
     m.auto, m.real = model("AutoBandit"), model("AutoBandit", real=True)
     m.net, m.coded, m.average = m.ucb.net, m.auto.encoder(m.x), m.auto.regressor.trainer.average
+    m.committees = [(c.experts, c.seen, c.votes) for c in (m.auto.committee, m.real.committee)]
     m.streaks = build("AutoBandit", replicas=2).model.streaks
     m.sampler = build("LinUCB", replicas=2)._sampler
     m.sampler.take()
@@ -101,8 +102,19 @@ CALLS = {
     "judge_heads": lambda m: [
         (m.uniform(1, ARMS, 2), m.arm, y, m.auto.heads) for y in (m.target, m.target.round())
     ],
+    "committee_belief": lambda m: [
+        (*members, m.x, m.uniform(1, ARMS), m.uniform(1, ARMS)) for members in m.committees
+    ],
+    "hear_target": lambda m: [(*members, m.target) for members in m.committees],
+    "teach_committee": lambda m: [
+        (*members, m.x, m.arm, m.target.round(), m.uniform(1)) for members in m.committees
+    ],
+    "relearn": lambda m: [
+        (experts, seen, m.uniform(9, 5), (3 * m.uniform(9)).long(), m.uniform(9).round())
+        for experts, seen, _ in m.committees
+    ],
     "follow_streaks": lambda m: [
-        (m.streaks, m.uniform(1, ARMS), m.arm, m.target.round(), m.arm[:, 0] > 0)
+        (m.streaks, m.uniform(1), m.arm, m.target.round(), m.arm[:, 0] > 0)
     ],
 }
 

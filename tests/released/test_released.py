@@ -28,9 +28,11 @@ def test_the_public_surface_only_grows():
 
 @pytest.mark.parametrize("case", programs.CASES)
 def test_a_program_gives_the_same_numbers(case, monkeypatch):
+    name, settings = programs.CASES[case]
     if case == "vector-LinUCB":  # its default now follows the range; the old one is still there
-        name, settings = programs.CASES[case]
         monkeypatch.setitem(programs.CASES, case, (name, settings | {"alpha": 1.0}))
+    if name == "AutoBandit":
+        monkeypatch.setitem(programs.CASES, case, (name, settings | {"committee": False}))
     assert same(programs.play(programs.build(case), case, seed=0), case, "first")
 
 

@@ -1,16 +1,20 @@
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
+from neucb_agents.algorithms.auto.committee import Committee
 from neucb_agents.algorithms.auto.model import AutoModel
 from neucb_agents.algorithms.auto.quantiles import QuantileEncoder
+from neucb_agents.algorithms.auto.rule import JitteredUCB
 from neucb_agents.algorithms.auto.streaks import Streaks
 from neucb_agents.algorithms.auto.trainer import AveragingTrainer, DropoutMasks
 from neucb_agents.algorithms.auto.two_heads import TwoHeadLoss
 from neucb_agents.algorithms.composed import ComposedAgent
+from neucb_agents.core.plan import is_patched
 from neucb_agents.core.settings import setting
 from neucb_agents.exploration.base import ExplorationRule
 from neucb_agents.exploration.ucb import UCB
@@ -18,13 +22,18 @@ from neucb_agents.models.base import RewardModel
 from neucb_agents.training.losses import loss_setting
 from neucb_agents.training.specs import Replay
 
+_TRAINING = Replay(weight_decay=0.5)
+_NARROW, _NARROW_TRAINING = 64, Replay(steps=2, learning_rate=0.005, weight_decay=0.25)
+
 
 class AutoBandit(ComposedAgent):
-    """Needs no tuning. Plays argmax of a network's estimate plus a bonus from its last layer.
+    """Needs no tuning. A network and four Bayesian linear models vote on what each arm will pay.
 
-    The bonus is α times the arm's novelty. It is added to the reward, not the logit, so no run of
-    misses rules an arm out. Wide contexts overfit sooner, so with d features the learning rate is
-    scaled by √(100/d) if that is below 1.
+    Votes follow each member's record, so it finds out whether the context matters, whether rewards
+    are linear in it, and how noisy they are. It plays the best of the mean plus a bonus of about
+    one deviation. The bonus is added to the reward, not the logit, so no run of misses rules an
+    arm out. Wide contexts overfit sooner, so with d features the network's learning rate is scaled
+    by √(100/d) if that is below 1.
 
     >>> import gymnasium as gym, neucb_agents, neucb_envs
     >>> env = gym.make("neucb/Digits-v0", horizon=1500)
@@ -35,7 +44,11 @@ class AutoBandit(ComposedAgent):
 
     _KEPT_ONCE_TRAINED = ("reward_range", "loss")
 
-    alpha: Tensor = setting(0.05, at_least=0, doc="α, the factor on the bonus.")
+    alpha: Tensor = setting(0.05, at_least=0, doc="α, the factor on the bonus. 0 is greedy.")
+    committee: bool = setting(
+        True,
+        doc="Let linear models vote, and jitter the bonus. Without, the network decides alone.",
+    )
     width: int = setting(
         100, at_least=1, doc="Units in the one hidden layer, which the arms share."
     )
@@ -58,7 +71,10 @@ class AutoBandit(ComposedAgent):
         0.02, above=0, at_most=1, doc="How far the weights that it acts with follow a step."
     )
     training: Replay = setting(
-        Replay(weight_decay=0.5), choices=(Replay,), doc="Always a Replay()."
+        _TRAINING,
+        choices=(Replay,),
+        doc="Always a Replay(). If you set none of it, and contexts have at most 64 features,"
+        " it takes 2 steps at a rate of 0.005, with a decay of 0.25.",
     )
     loss: Any = loss_setting("auto")
 
@@ -81,7 +97,28 @@ class AutoBandit(ComposedAgent):
                 training, DropoutMasks(input_dropout, self.dropout), self.averaging
             ),
             streaks=Streaks() if self.streaks and stack.shared else None,
+            committee=Committee() if self._has_committee() else None,
         )
 
     def make_rule(self) -> ExplorationRule:
-        return UCB(self.alpha)
+        return JitteredUCB(self.alpha) if self._has_committee() else UCB(self.alpha)
+
+    def _has_committee(self) -> bool:
+        """A loss, or a subclass's rule, is written for the network's predictions."""
+        is_plain = not is_patched(self, ("scores", "distribution", "draw"))
+        return self.committee is True and is_plain and self.settings.get("loss", "auto") == "auto"
+
+    def _with_defaults(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Steps are cheap on a narrow context, so it takes more."""
+        is_free = self._declarations["training"].default is _TRAINING and not any(
+            key.partition(".")[0] == "training" for key in given
+        )
+        if is_free and given.get("committee", True) and self.stack.dim <= _NARROW:
+            return {**given, "training": _NARROW_TRAINING}
+        return given
+
+    def _prepare_for(self, keys: set[str]) -> None:
+        """One of format 1 had no committee, and goes on without, also inside a user's agent."""
+        if self.model.committee and not any(key.startswith("model.committee.") for key in keys):
+            training = _TRAINING if self.training is _NARROW_TRAINING else self.training
+            self._configure(self._settings | {"committee": False, "training": training})

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neucb_agents.algorithms.auto.committee import LAST_REFIT, Committee, no_committee
 from neucb_agents.algorithms.auto.novelty import Novelty
 from neucb_agents.algorithms.auto.quantiles import QuantileEncoder
 from neucb_agents.algorithms.auto.streaks import Streaks
@@ -23,11 +24,12 @@ from neucb_agents.uncertainty.base import Belief
 
 
 class AutoModel(RewardModel):
-    """An encoder feeds a ``NeuralModel``, whose averaged weights predict. Streaks may overrule.
+    """An encoder feeds a ``NeuralModel``, whose averaged weights predict.
 
-    The encoder and the rewards' scale are refitted to the history whenever it has doubled. The
-    hidden layer has no dropout on real rewards, whose noise it could exceed. ``heads`` is the loss,
-    unless there is another, and in any case follows the kind of rewards.
+    A committee may weigh that against linear models, and streaks may overrule both. The encoder is
+    refitted to the history whenever it has doubled. The hidden layer has no dropout on real
+    rewards, whose noise it could exceed. ``heads`` is the loss, unless there is another, and in any
+    case follows the kind of rewards.
     """
 
     encoder: QuantileEncoder = saved("encoder")
@@ -35,6 +37,7 @@ class AutoModel(RewardModel):
     regressor: NeuralModel = saved("regressor")
     streaks: Streaks | None = saved("streaks")
     novelty: Novelty = saved("novelty")
+    committee: Committee | None = saved("committee")
     _trainer: AveragingTrainer
     _loss: Any
 
@@ -46,8 +49,9 @@ class AutoModel(RewardModel):
         loss: Any,
         trainer: AveragingTrainer,
         streaks: Streaks | None,
+        committee: Committee | None,
     ) -> None:
-        self.encoder, self.heads, self.streaks = encoder, heads, streaks
+        self.encoder, self.heads, self.streaks, self.committee = encoder, heads, streaks, committee
         self._width, self._loss, self._trainer = width, loss, trainer
 
     def build(self) -> None:
@@ -62,34 +66,51 @@ class AutoModel(RewardModel):
         self.novelty = Novelty().attach(stack, net=trainer.average)
         if self.streaks is not None:
             self.streaks.attach(stack)
+        if self.committee is not None:
+            self.committee.attach(stack, heads=self.heads)
 
     def predict(self, x: Tensor) -> Tensor:
-        return self._predict(self.encoder(x))
+        return self.belief(x, False).means
 
     def belief(self, x: Tensor, joint: bool) -> Belief:
-        x = self.encoder(x)
-        return Belief(self._predict(x), self.heads.unit() * self.novelty.widths(x))
+        encoded = self.encoder(x)
+        means, spread = self._read(encoded)[0], self.heads.unit() * self.novelty.widths(encoded)
+        if self.committee is not None:
+            means, spread = self.committee.belief(x, means, spread)
+        if self.streaks is not None:
+            means = means.lerp(self.streaks.recent, weight := self.streaks.weight())
+            spread = spread if self.committee is None else spread * (1 - weight)
+        zero, span = self.heads.ends.T[..., None, None]
+        return Belief(zero + span * means, span * spread)
 
     def learn(self, x: Tensor, arm: Tensor, target: Tensor) -> None:
-        x = self.encoder(x)
-        self.novelty.learn(x, arm)
-        predicted, opinions = self._read(x)
-        self.heads.judge(opinions, arm, target)
-        self.regressor.learn(x, arm, target)
+        outcome = target if self.committee is None else self.committee.hear(target)
+        encoded = self.encoder(x)
+        self.novelty.learn(encoded, arm)
+        predicted, opinions = self._read(encoded)
+        foretold = predicted.gather(2, arm[..., None])[..., 0]
+        if self.committee is not None:
+            foretold = self.committee.learn(x, arm, outcome, foretold)
+        self.heads.judge(opinions, arm, outcome)
+        self.regressor.learn(encoded, arm, target)
         if self.streaks is not None:
-            self.streaks.learn(predicted, arm, target, self.heads.binary)
+            self.streaks.learn(foretold, arm, outcome, self.heads.binary)
         self._refit_if_due()
 
     def _refit_if_due(self) -> None:
-        if self.stack.progress.updates.bit_count() == 1:
-            buffer = self._trainer.buffer
-            rows = buffer.rows[:, : len(buffer)].view(self.stack.replicas, -1, self.encoder.size)
-            self.encoder.refit(rows)
-            self.heads.restandardize(buffer.targets[:, : len(buffer)])
-
-    def _predict(self, encoded: Tensor) -> Tensor:
-        predictions = self._read(encoded)[0]
-        return predictions if self.streaks is None else self.streaks.blend(predictions)
+        if self.stack.progress.updates.bit_count() != 1:
+            return
+        stack, buffer = self.stack, self._trainer.buffer
+        rows, arms, targets = (
+            t[:, : len(buffer)] for t in (buffer.rows, buffer.arms, buffer.targets)
+        )
+        rows = rows.view(stack.replicas, -1, self.encoder.size)
+        self.encoder.refit(rows)
+        if self.committee is None:
+            self.heads.restandardize(targets)
+        elif stack.progress.updates == rows.shape[1] <= LAST_REFIT:
+            raw = rows[..., : stack.dim].double() / self.encoder.scale[:, None, None]
+            self.committee.refit(raw, arms, targets)
 
     def _read(self, encoded: Tensor) -> tuple[Tensor, Tensor]:
         """The predictions, and the opinion of each head alone."""
@@ -101,6 +122,7 @@ class AutoModel(RewardModel):
 
     def _plan(self, plan: Plan) -> None:
         plan.include(self.encoder, self.heads, self.regressor, self.streaks, self.novelty)
+        plan.include(self.committee)
         updates = self.stack.progress.updates
         plan.limit(2 ** updates.bit_length() - updates)
         plan.at_end.append(self._refit_if_due)
@@ -121,6 +143,8 @@ class AutoModel(RewardModel):
             novelty=self.novelty.totals.numpy(),
             streaks=self.streaks.arrays if self.streaks else RecentRewards(none, none),
             follows_streaks=self.streaks is not None,
+            committee=self.committee._compiled() if self.committee else no_committee(),
+            has_committee=self.committee is not None,
             coded=np.zeros((rows, self.encoder.size), average.theta.dtype),
             outputs=np.zeros(self.regressor.stack.arms),
             opinions=np.zeros((stack.arms, 2)),

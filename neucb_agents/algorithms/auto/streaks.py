@@ -28,9 +28,10 @@ class Streaks(Part, Operand):
         self.recent = stack.full(0.5, 1, stack.arms, dtype=torch.float64)
         self.lead = stack.full(FLOOR, 1, 1, dtype=torch.float64)
 
-    def blend(self, predictions: Tensor) -> Tensor:
-        return predictions.lerp(self.recent, self.lead.clamp(0, MOST_WEIGHT))
+    def weight(self) -> Tensor:
+        """Of ``recent`` in a prediction."""
+        return self.lead.clamp(0, MOST_WEIGHT)
 
     def learn(self, predicted: Tensor, arm: Tensor, target: Tensor, binary: Tensor) -> None:
-        """``predicted`` is the model's ``(R, 1, K)`` prediction."""
+        """``predicted`` is the model's ``(R, 1)`` prediction for the played arm."""
         follow_streaks(self, predicted, arm, target, binary)

@@ -27,6 +27,7 @@ class TwoHeadLoss(Loss):
     binary: Tensor = saved("binary")
     exclusive: Tensor = saved("exclusive")
     credit: Tensor = saved("credit")
+    ends: Tensor
     softmax: bool
     first_head: int
 
@@ -37,6 +38,7 @@ class TwoHeadLoss(Loss):
         stack, self.every_arm = self.stack, self.softmax
         self.first_head = stack.arms if stack.shared else 1
         self.standard = torch.stack([stack.full(v, dtype=torch.float64) for v in (0.0, 1.0)], 1)
+        self.ends = self.standard.clone()  # a committee moves these, and saves them
         self.binary = stack.full(True, dtype=torch.bool)
         self.exclusive = stack.full(self.softmax, dtype=torch.bool)
         self.credit = stack.full(_START_CREDIT, dtype=torch.float64)
@@ -44,6 +46,7 @@ class TwoHeadLoss(Loss):
     def slopes(self, outputs: Tensor, arm: Tensor, target: Tensor) -> Tensor:
         f, logits = outputs.double().chunk(2, 2) if self.softmax else (outputs.double(), None)
         mean, deviation = self.standard.T[..., None, None]
+        target = (target - self.ends[:, :1, None]) / self.ends[:, 1:, None]
         own = (f.sigmoid() - target).where(
             self.binary[:, None, None], f - (target - mean) / deviation
         )

@@ -1,13 +1,12 @@
 """AutoBandit's model. See ``algorithms.auto.model``."""
 
-from neucb_agents.kernels import blocks
 from neucb_agents.kernels.blocks import Auto
 from neucb_agents.kernels.loop.trainers import train, trains_now
-from neucb_agents.kernels.numba import layers
+from neucb_agents.kernels.numba import committee, layers
 from neucb_agents.kernels.numba.confidence import add_hidden, hidden_width
 from neucb_agents.kernels.numba.network import write_outputs
 from neucb_agents.kernels.numba.quantiles import encode_row
-from neucb_agents.kernels.numba.rows import inlined, pasted
+from neucb_agents.kernels.numba.rows import inlined, pasted, row_of
 from neucb_agents.kernels.numba.streaks import MOST_WEIGHT, follow
 from neucb_agents.kernels.numba.two_heads import join_heads, judge
 from neucb_agents.kernels.structures import Array
@@ -37,21 +36,31 @@ def read(model: Auto, r: int, x: Array, asks: int, belief: Array) -> None:
     _predict(model, r, x, belief[0])
     unit = 1.0 if heads.binary[r] else heads.standard[r, 1]
     for k in range(belief.shape[1]):
-        if model.follows_streaks:
-            weight = min(max(lead[r, 0, 0], 0), MOST_WEIGHT)
+        _trace_hidden(model, r, k)
+        belief[1, k] = unit * hidden_width(model.regressor.trace, model.novelty[r], k)
+    if model.has_committee:
+        experts, seen, votes, room = model.committee
+        committee.mix(experts, seen, votes, r, x, room, belief)
+    weight = min(max(lead[r, 0, 0], 0), MOST_WEIGHT) if model.follows_streaks else 0.0
+    for k in range(belief.shape[1]):
+        if weight:
             belief[0, k] += weight * (recent[r, 0, k] - belief[0, k])
-        if asks == blocks.DEVIATIONS:
-            _trace_hidden(model, r, k)
-            belief[1, k] = unit * hidden_width(model.regressor.trace, model.novelty[r], k)
+        belief[0, k] = heads.ends[r, 0] + heads.ends[r, 1] * belief[0, k]
+        belief[1, k] *= heads.ends[r, 1] * (1 - weight * model.has_committee)
 
 
 @inlined
 def learn(model: Auto, r: int, x: Array, arm: int, target: float, step: int) -> None:
     regressor, heads, trainer = model.regressor, model.regressor.loss, model.regressor.trainer
+    experts, seen, votes, room = model.committee
+    y = committee.open_round(experts, seen, votes, r, target) if model.has_committee else target
     _predict(model, r, x, model.predicted)
+    foretold, row = model.predicted[arm], row_of(x, arm)
+    if model.has_committee:
+        foretold = committee.close_round(experts, seen, votes, r, row, arm, y, foretold, room)
     _trace_hidden(model, r, arm)
     add_hidden(regressor.trace, model.novelty[r], arm)
-    judge(model.opinions[arm], target, heads, r)
+    judge(model.opinions[arm], y, heads, r)
     samples = min(model.offered + step + 1, model.capacity)
     if trains_now(trainer, step) and samples > FULL_DECAY_UP_TO:
         trainer.pace.decay[r] = model.full_decay[r] * FULL_DECAY_UP_TO / samples
@@ -63,4 +72,4 @@ def learn(model: Auto, r: int, x: Array, arm: int, target: float, step: int) -> 
         for i in range(len(average)):
             average[i] += share * (newest[i] - average[i])
     if model.follows_streaks:
-        follow(model.streaks, r, model.predicted[arm], arm, target, heads.binary[r])
+        follow(model.streaks, r, foretold, arm, y, heads.binary[r])

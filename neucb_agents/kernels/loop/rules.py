@@ -54,6 +54,6 @@ def distribute(learner: Learner, r: int, x: Array, mask: Array, acted: int, step
             draw_errors(model, r, noise, room[1])
         else:
             for k in range(len(mask)):
-                room[1, k] *= noise[k]
+                room[1, k] *= rule.noise_shape[0] + rule.noise_shape[1] * noise[k]
     is_greedy = rule.kind == blocks.GREEDY
     _best(room, mask, 0.0 if is_greedy else rate, rate if is_greedy else 0.0)

@@ -51,7 +51,7 @@ def _both_heads(loss: TwoHeads, net: Layers, r: int, arm: int, needed: Array) ->
 def _two_head_slopes(
     loss: TwoHeads, r: int, arm: int, target: float, values: Array, count: int, weight: float
 ) -> None:
-    f = float(values[0])
+    f, target = float(values[0]), (target - loss.ends[r, 0]) / loss.ends[r, 1]
     if loss.binary[r]:
         values[0] = (1 / (1 + math.exp(-f)) - target) * weight
     else:

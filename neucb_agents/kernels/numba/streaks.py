@@ -21,4 +21,4 @@ def follow_streaks(
     streaks: RecentRewards, predicted: Array, arm: Array, target: Array, binary: Array
 ) -> None:
     for r in range(len(arm)):
-        follow(streaks, r, predicted[r, 0, arm[r, 0]], arm[r, 0], target[r, 0], binary[r])
+        follow(streaks, r, predicted[r, 0], arm[r, 0], target[r, 0], binary[r])

@@ -12,7 +12,7 @@ CREDIT_A_ROUND, LEAST_CHANCE = 0.05, 0.01
 @helper
 def join_heads(out: Array, heads: TwoHeads, r: int, joined: Array, opinions: Array) -> None:
     """From the network's outputs, which it overwrites."""
-    _, standard, binary, exclusive, _ = heads
+    standard, binary, exclusive = heads.standard, heads.binary, heads.exclusive
     shares, top, total = out[len(joined) :], -np.inf, 0.0
     for logit in shares:
         top = max(top, logit)
@@ -28,7 +28,7 @@ def join_heads(out: Array, heads: TwoHeads, r: int, joined: Array, opinions: Arr
 
 @helper
 def judge(both: Array, y: float, heads: TwoHeads, r: int) -> None:
-    _, _, binary, exclusive, credit = heads
+    binary, exclusive, credit = heads.binary, heads.exclusive, heads.credit
     binary[r] &= y == (y > 0.5)
     for head, sign in enumerate((-1, 1)):
         p = both[head]

@@ -14,7 +14,10 @@ def follow_streaks(
     streaks: RecentRewards, predicted: Tensor, arm: Tensor, target: Tensor, binary: Tensor
 ) -> None:
     recent, lead = streaks.recent, streaks.lead
-    own, model = (target[..., None] - p.gather(2, arm[..., None]) for p in (recent, predicted))
+    own, model = (
+        target[..., None] - recent.gather(2, arm[..., None]),
+        (target - predicted)[..., None],
+    )
     moved = (lead + model.square() - own.square() - HANDICAP).clamp(FLOOR, CEILING)
     lead.copy_(moved.where(binary[:, None, None], FLOOR))
     recent += RATE * own * one_hot(arm, recent.shape[2])

@@ -1,0 +1,27 @@
+from typing import Any
+
+from torch import Tensor
+
+from neucb_agents.exploration.thompson import Thompson
+from neucb_agents.kernels import blocks
+from neucb_agents.kernels.numba.committee import NETWORK_DEVIATION
+from neucb_agents.models.base import RewardModel
+from neucb_agents.uncertainty.base import Belief
+
+_JITTER = 0.3
+
+
+class JitteredUCB(Thompson):
+    """Plays the best of mean + b(1 + 0.3z), with z standard normal and b = 20α deviations.
+
+    The jitter spreads a batch of choices over the arms that are in doubt.
+    """
+
+    def read(self, model: RewardModel, x: Tensor) -> Belief:
+        means, deviations = model.belief(x, False)
+        bonus = self._nu / NETWORK_DEVIATION * deviations
+        return Belief(means + bonus, _JITTER * bonus)
+
+    def _compiled_for(self, model: Any) -> blocks.Rule:
+        shape = (1 / NETWORK_DEVIATION, _JITTER / NETWORK_DEVIATION)
+        return super()._compiled_for(model)._replace(noise_shape=shape)

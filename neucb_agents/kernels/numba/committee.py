@@ -1,0 +1,138 @@
+import math
+
+import numpy as np
+
+from neucb_agents.kernels.numba import experts as linear
+from neucb_agents.kernels.numba.rewards_seen import hear, outcome
+from neucb_agents.kernels.numba.rows import clear, compiled, helper
+from neucb_agents.kernels.numba.simd import dot
+from neucb_agents.kernels.structures import Array, Experts, RewardsSeen, Votes
+
+MEMBERS = len(linear.PRIOR_SCALES) + 1
+VOTE_RATE, CALM_ROUNDS, LEAST_LOGIT, LEAST_VOTE = 1.5, 10.0, -8.0, 0.002
+NETWORK_DEVIATION = 0.05
+"""What a novelty of 1 counts for, beside an expert's deviation."""
+
+NEGLECT, ENOUGH_OUTCOMES = 0.5, 10.0
+"""An arm's variance grows with the log of its neglect, until two outcomes are both well known."""
+
+EAGER_NEGLECT, NEAR_THE_TOP = 4.0, 0.99
+"""It grows faster while the better of two outcomes leaves room in the range for a third."""
+
+
+@helper
+def _share_out(votes: Votes, r: int, shares: Array) -> None:
+    total = 0.0
+    for m in range(MEMBERS):
+        shares[m] = math.exp(votes.logits[r, m])
+        shares[m] *= shares[m] > LEAST_VOTE
+        total += shares[m]
+    for m in range(MEMBERS):
+        shares[m] /= total
+
+
+@helper
+def mix(
+    experts: Experts, seen: RewardsSeen, votes: Votes, r: int, x: Array, room: Array, belief: Array
+) -> None:
+    """``belief`` has the network's means and novelties, and gets the committee's belief."""
+    means, spreads, phi, shares, noises = belief[0], belief[1], room[0], room[2], room[3]
+    groups, binary = experts.weights.shape[2], seen.binary[r]
+    is_known = binary and seen.moments[r, 2] > ENOUGH_OUTCOMES * seen.ends[r, 1] ** 2
+    growth = EAGER_NEGLECT if binary and seen.extremes[r, 1] < NEAR_THE_TOP else NEGLECT
+    _share_out(votes, r, shares)
+    for m in range(MEMBERS - 1):
+        noises[m] = 0.0 if binary else linear.pooled_noise(experts, seen, r, m)
+    for k in range(len(means)):
+        if k < len(x):
+            linear.write_features(experts, r, x[k], phi)
+        g, share = min(k, groups - 1), shares[MEMBERS - 1]
+        mean, variance = share * means[k], share * (NETWORK_DEVIATION * spreads[k]) ** 2
+        for m in range(MEMBERS - 1):
+            if shares[m]:
+                size = experts.weights.shape[3]
+                own = linear.opine(experts, r, m, g, phi[:size], binary, noises[m])
+                say = shares[m] ** 2 if seen.exclusive[r] else shares[m]
+                mean, variance = mean + shares[m] * own[0], variance + say * own[1]
+        if not is_known:
+            neglect = (seen.moments[r, 0] + 1) / (experts.errors[r, 0, g, 1] + 1) / groups
+            variance *= 1 + growth * math.log(max(neglect, 1))
+        means[k], spreads[k] = mean, math.sqrt(variance)
+
+
+@helper
+def _vote(votes: Votes, r: int, shares: Array, opinions: Array, y: float) -> float:
+    logits, tallies, mixed = votes.logits[r], votes.tallies[r], dot(shares, opinions)
+    tallies[0] += 1
+    for m in range(MEMBERS):
+        tallies[1] += shares[m] * ((opinions[m] - mixed) * (y - mixed)) ** 2
+        tallies[2] += (opinions[m] - mixed) ** 2 / MEMBERS
+    tallies[3] += (y - mixed) ** 2
+    calm = CALM_ROUNDS * tallies[2] * tallies[3] / tallies[0] ** 2
+    rate, top = VOTE_RATE / math.sqrt(tallies[1] + calm + 1e-300), -np.inf
+    for m in range(MEMBERS):
+        logits[m] += min(max(rate * (opinions[m] - mixed) * (y - mixed), -1.0), 1.0)
+        top = max(top, logits[m])
+    for m in range(MEMBERS):
+        logits[m] = max(logits[m] - top, LEAST_LOGIT)
+    return mixed
+
+
+@helper
+def open_round(experts: Experts, seen: RewardsSeen, votes: Votes, r: int, target: float) -> float:
+    if hear(seen, r, target):
+        linear.restart(experts, seen, r)
+        clear(votes.tallies[r]), clear(votes.logits[r])
+    return outcome(seen, r, target)
+
+
+@helper
+def close_round(
+    experts: Experts,
+    seen: RewardsSeen,
+    votes: Votes,
+    r: int,
+    row: Array,
+    arm: int,
+    y: float,
+    network: float,
+    room: Array,
+) -> float:
+    shares, opinions = room[2, :MEMBERS], room[3, :MEMBERS]
+    linear.write_features(experts, r, row, room[0])
+    linear.teach(experts, r, room, arm, y, seen.binary[r], opinions)
+    _share_out(votes, r, shares)
+    opinions[-1] = network
+    return _vote(votes, r, shares, opinions, y)
+
+
+@compiled
+def committee_belief(
+    experts: Experts, seen: RewardsSeen, votes: Votes, x: Array, means: Array, novelty: Array
+) -> tuple[Array, Array]:
+    room = np.zeros((4, max(MEMBERS, experts.weights.shape[3])))
+    belief = np.empty((*x.shape[:2], 2, means.shape[2]))
+    for r, b in np.ndindex(x.shape[:2]):
+        for k in range(means.shape[2]):
+            belief[r, b, 0, k], belief[r, b, 1, k] = means[r, b, k], novelty[r, b, k]
+        mix(experts, seen, votes, r, x[r, b], room, belief[r, b])
+    return belief[:, :, 0].copy(), belief[:, :, 1].copy()
+
+
+@compiled
+def hear_target(experts: Experts, seen: RewardsSeen, votes: Votes, target: Array) -> Array:
+    y = np.empty_like(target)
+    for r in range(len(target)):
+        y[r, 0] = open_round(experts, seen, votes, r, target[r, 0])
+    return y
+
+
+@compiled
+def teach_committee(
+    experts: Experts, seen: RewardsSeen, votes: Votes, x: Array, arm: Array, y: Array, net: Array
+) -> Array:
+    room, mixed = np.zeros((4, max(MEMBERS, experts.weights.shape[3]))), np.empty_like(y)
+    for r in range(len(y)):
+        k, row = arm[r, 0], x[r, 0, min(arm[r, 0], x.shape[2] - 1)]
+        mixed[r, 0] = close_round(experts, seen, votes, r, row, k, y[r, 0], net[r, 0], room)
+    return mixed

@@ -1,0 +1,121 @@
+import math
+
+import numpy as np
+
+from neucb_agents.kernels.numba.rewards_seen import outcome
+from neucb_agents.kernels.numba.rows import clear, compiled, helper, inlined
+from neucb_agents.kernels.numba.simd import dot
+from neucb_agents.kernels.structures import Array, Experts, RewardsSeen
+
+PRIOR_SCALES = (0.0, 0.22, 1.2, 12.0)
+"""How much each expert expects the context to matter, in units of the noise."""
+
+REAL_INTERCEPT_VARIANCE, LEAST_MARGIN = 25.0, -30.0
+UNSEEN_PRIZE, FAR_BELOW = 0.3, 0.02
+"""While every target is ``FAR_BELOW`` the range's top, the noise allows for one this large."""
+
+
+@inlined
+def _below(z: float) -> float:
+    return 0.5 * math.erfc(-z * 0.5**0.5)
+
+
+@helper
+def restart(experts: Experts, seen: RewardsSeen, r: int) -> None:
+    weights, covariance, errors = experts.weights[r], experts.covariance[r], experts.errors[r]
+    for m in range(len(weights)):
+        for g in range(weights.shape[1]):
+            clear(weights[m, g]), clear(errors[m, g])
+            for i in range(weights.shape[2]):
+                clear(covariance[m, g, i])
+                covariance[m, g, i, i % covariance.shape[3]] = PRIOR_SCALES[m] ** 2
+            weights[m, g, 0] = 0.0 if seen.binary[r] else seen.standard[r, 0]
+            covariance[m, g, 0, 0] = 1.0 if seen.binary[r] else REAL_INTERCEPT_VARIANCE
+
+
+@helper
+def write_features(experts: Experts, r: int, row: Array, phi: Array) -> None:
+    centre, gain, rest = experts.centre[r], experts.gain[r], phi[1:]
+    phi[0] = 1
+    for i in range(len(row)):
+        rest[i] = (row[i] - centre[i]) * gain
+
+
+@helper
+def pooled_noise(experts: Experts, seen: RewardsSeen, r: int, m: int) -> float:
+    total, count = seen.standard[r, 1] ** 2, 1.0
+    total += UNSEEN_PRIZE**2 * (seen.extremes[r, 1] < FAR_BELOW)
+    for errors in experts.errors[r, m]:
+        total, count = total + errors[0], count + errors[1]
+    return total / count
+
+
+@inlined
+def _quadratic(covariance: Array, phi: Array) -> float:
+    size, total = covariance.shape[1], 0.0
+    for start in range(0, len(phi), size):
+        part, block = phi[start : start + size], covariance[start : start + size]
+        for i in range(size):
+            row, factor = block[i], part[i]
+            for j in range(size):
+                total += factor * row[j] * part[j]
+    return total
+
+
+@inlined
+def opine(
+    experts: Experts, r: int, m: int, g: int, phi: Array, binary: bool, noise: float
+) -> tuple[float, float]:
+    """One expert's mean and variance. The first ignores the context, so it needs no sums."""
+    weights, covariance = experts.weights[r, m, g], experts.covariance[r, m, g]
+    f = dot(weights, phi) if m else weights[0]
+    variance = max(_quadratic(covariance, phi) if m else covariance[0, 0], 0.0)
+    if binary:
+        chance = _below(f / math.sqrt(1 + variance))
+        return chance, ((_below(f + 2 * math.sqrt(variance)) - chance) / 2) ** 2
+    errors = experts.errors[r, m, g]
+    return f, variance * max(noise, (errors[0] + noise) / (errors[1] + 1))
+
+
+@helper
+def teach(
+    experts: Experts, r: int, room: Array, arm: int, y: float, binary: bool, opinions: Array
+) -> None:
+    """The features are the first row of ``room``. ``opinions`` gets what each had foretold."""
+    g, size = min(arm, experts.weights.shape[2] - 1), experts.covariance.shape[4]
+    for m in range(experts.weights.shape[1]):
+        weights, covariance = experts.weights[r, m, g], experts.covariance[r, m, g]
+        reach = len(weights) if m else 1
+        phi, pull = room[0, :reach], room[1, :reach]
+        for start in range(0, reach, size):
+            part = phi[start : start + size]
+            for i in range(start, start + len(part)):
+                pull[i] = dot(covariance[i], part)
+        f, total = dot(weights, phi), 1 + max(dot(pull, phi), 0.0)
+        if binary:
+            sign, root = 2 * y - 1, math.sqrt(total)
+            opinions[m], z = _below(f / root), max(sign * f / root, LEAST_MARGIN)
+            ratio = math.exp(-z * z / 2) / (math.sqrt(2 * math.pi) * _below(z))
+            step, shrink = sign * ratio / root, ratio * (ratio + z) / total
+        else:
+            opinions[m], step, shrink = f, (y - f) / total, 1 / total
+            experts.errors[r, m, g, 0] += (y - f) * step
+        experts.errors[r, m, g, 1] += 1
+        for start in range(0, reach, size):
+            part = pull[start : start + size]
+            for i in range(start, start + len(part)):
+                weights[i] += step * pull[i]
+                row, factor = covariance[i], shrink * pull[i]
+                for j in range(len(part)):
+                    row[j] -= factor * part[j]
+
+
+@compiled
+def relearn(experts: Experts, seen: RewardsSeen, rows: Array, arms: Array, targets: Array) -> None:
+    room, opinions = np.zeros((2, experts.weights.shape[3])), np.zeros(len(PRIOR_SCALES))
+    for r in range(len(rows)):
+        restart(experts, seen, r)
+        for n in range(rows.shape[1]):
+            write_features(experts, r, rows[r, n], room[0])
+            y = outcome(seen, r, targets[r, n])
+            teach(experts, r, room, arms[r, n], y, seen.binary[r], opinions)

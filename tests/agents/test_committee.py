@@ -1,0 +1,108 @@
+"""AutoBandit's committee, against literal Bayesian formulas and on the traps that it is for."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from scipy import integrate, stats
+
+import neucb_envs  # noqa: F401
+from neucb_agents import AutoBandit, Replay, evaluate, make
+from tests.agents.helpers import build, history
+
+SCALES = (0.0, 0.22, 1.2, 12.0)
+
+
+def test_on_real_rewards_each_expert_is_the_exact_posterior():
+    agent, (obs, arms, rewards) = build("AutoBandit", reward_range=(-9, 9)), history(90)
+    rewards += obs[:, 1]
+    agent.update(obs, arms, rewards)
+    experts, y = agent.model.committee.experts, (rewards + 9) / 18
+    scaled = (obs - obs[:64].mean(0)) / np.sqrt(obs[:64].var(0).sum())  # as at the last refit
+    phi, y, start = np.c_[np.ones(90), scaled][arms == 1], y[arms == 1], y[:64].mean()
+    for m, scale in enumerate(SCALES):
+        prior = np.diag([25, *[scale**2] * 5])
+        gain = prior @ phi.T @ np.linalg.inv(phi @ prior @ phi.T + np.eye(len(y)))
+        weights = start * np.eye(6)[0] + gain @ (y - start)
+        np.testing.assert_allclose(experts.weights[0, m, 1], weights, atol=1e-8)
+        np.testing.assert_allclose(
+            experts.covariance[0, m, 1], prior - gain @ phi @ prior, atol=1e-8
+        )
+
+
+@pytest.mark.parametrize("reward", [0, 1])
+def test_on_two_values_an_update_matches_the_moments_of_the_probit_posterior(reward):
+    agent, (obs, arms, rewards) = build("AutoBandit"), history(21)
+    agent.update(obs[:20], arms[:20], rewards[:20])
+    experts = agent.model.committee.experts
+    phi = np.r_[1, (obs[20] - obs[:16].mean(0)) / np.sqrt(obs[:16].var(0).sum())]
+
+    def belief():
+        return phi @ experts.weights[0, 2, 1].numpy(), phi @ experts.covariance[
+            0, 2, 1
+        ].numpy() @ phi
+
+    mean, variance = belief()
+    f = np.linspace(-15, 15, 3001)
+    density = stats.norm.pdf(f, mean, variance**0.5) * stats.norm.cdf((2 * reward - 1) * f)
+    mass, first, second = (integrate.trapezoid(density * f**n, f) for n in range(3))
+    agent.update(obs[20], 1, reward)
+    assert belief() == pytest.approx((first / mass, second / mass - (first / mass) ** 2), rel=1e-6)
+
+
+def test_the_votes_find_whether_the_context_matters_and_how():
+    agent, (obs, arms, _) = (
+        build("AutoBandit", replicas=3, reward_range=(-9, 9)),
+        history(1500, replicas=3),
+    )
+    noise = np.random.default_rng(1).standard_normal((1500, 3))
+    agent.update(obs, arms, np.c_[arms[:, 0], obs[:, 1, 0], abs(obs[:, 2, 0])] + 0.3 * noise)
+    shares = agent.model.committee.votes.logits.softmax(1)
+    assert shares[0, :2].sum() > 0.6 and shares[1, 2:4].sum() > 0.6 and shares[2, 4] > 0.9
+
+
+def test_early_misfortune_does_not_rule_an_arm_out():
+    """Passing pays 0. The other arm pays 5, but has begun with two losses of 35."""
+    agent, obs = (
+        build("AutoBandit", replicas=4, arms=2, reward_range=(-15, 5)),
+        history(400, replicas=4)[0],
+    )
+    agent.update(obs[:2], np.ones((2, 4), int), np.full((2, 4), -35.0))
+    for x in obs:
+        arms = agent.act(x)
+        agent.update(x, arms, 5.0 * arms)
+    assert arms.all()
+
+
+def test_it_tries_most_of_a_hundred_coins():
+    rng = np.random.default_rng(0)
+    biases = rng.random(100)
+    table = rng.standard_normal((2000, 3)), np.tile(biases, (2000, 1))
+    envs = gym.make_vec("neucb/RewardTable-v0", 2, data=table, bernoulli=True, horizon=2000)
+    ours, thompson = (
+        evaluate(make(name, envs, seed=0), envs, seed=0).regret[:, -500:].mean()
+        for name in ("AutoBandit", "ContextFreeTS")
+    )
+    assert ours < 2 * thompson
+
+
+def test_it_finds_the_rare_prize_on_the_wheel():
+    envs = gym.make_vec("neucb/Wheel-v0", 4, delta=0.9, horizon=3000)
+    regret = evaluate(make("AutoBandit", envs, seed=0), envs, seed=0).regret
+    assert regret[:, -1000:].mean(1).max() < 1  # one prize given up costs 2.3 a round
+
+
+def test_more_steps_are_the_default_only_on_narrow_contexts_and_if_none_is_set():
+    assert build("AutoBandit").training.steps == 2
+    for given in ({"dim": 65}, {"committee": False}, {"training.batch_size": 32}):
+        assert build("AutoBandit", **given).training == Replay(weight_decay=0.5)
+
+
+def test_a_subclass_with_its_own_scores_has_the_network_alone():
+    class Contrary(AutoBandit):
+        def scores(self, x):
+            return -super().scores(x)
+
+    agent, plain = build(Contrary), build("AutoBandit", committee=False)
+    x = torch.tensor(history(1)[0]).view(1, 1, 1, 5)
+    assert agent.act(x[0, 0, 0]) == plain.scores(x).argmin()
