@@ -55,9 +55,8 @@ def coins():
     table = rng.standard_normal((4000, 5)), np.tile(rng.random(100), (4000, 1))
     envs = envs_of("RewardTable", {"data": table, "bernoulli": True, "horizon": 4000})
     for name in ("AutoBandit", "ContextFreeTS"):
-        print(
-            f"100 coins, last 1,000 rounds, {name}: {regret(envs, name)[:, -1000:].sum(1).mean():.1f}"
-        )
+        late = regret(envs, name)[:, -1000:].sum(1).mean()
+        print(f"100 coins, last 1,000 rounds, {name}: {late:.1f}")
 
 
 def batches():

@@ -26,7 +26,8 @@ from neucb_agents.core.randomness import RandomStream
 from neucb_agents.core.settings import setting
 from neucb_agents.core.state import saved
 from neucb_agents.evaluation.conformance import check_agent
-from neucb_agents.evaluation.loop import Result, evaluate
+from neucb_agents.evaluation.loop import evaluate
+from neucb_agents.evaluation.result import Result
 from neucb_agents.exploration.base import ExplorationRule
 from neucb_agents.exploration.greedy import EpsilonGreedy, Greedy
 from neucb_agents.exploration.inverse_gap import InverseGap

@@ -110,6 +110,19 @@ class ComposedAgent(Agent):
         self._rule.learn(x, arm, target)
         self._model.learn(x, arm, target)
 
+    def _deviations(self, x: Tensor) -> Tensor | None:
+        if not getattr(self._model, "has_deviations", False):
+            return None
+        low, high = self.reward_range
+        return (high - low) * self._model.belief(x, False).spread
+
+    def _bonus(self, x: Tensor) -> Tensor | None:
+        if self._plays_best_score:
+            bonus = self.scores(x) - self._model.predict(x)
+        elif (bonus := self._rule._bonus(self._model, x)) is None:  # type: ignore[assignment]
+            return None
+        return bonus * abs(self._scale.numbers(self.stack.replicas)[1])
+
     def _plan(self, plan: Plan) -> None:
         super()._plan(plan)
         plan.include(self._rule, self._model)

@@ -72,6 +72,10 @@ class EENet(NeuralAgent):
         self.explorer.learn(gradients, arm, residual)
         super().learn(x, arm, reward)
 
+    def _bonus(self, x: Tensor) -> Tensor | None:
+        """A decider's scores are not in the unit of the rewards."""
+        return super()._bonus(x) if self.decider is None else None
+
     def _plan(self, plan: Plan) -> None:
         if self.updates < self.optimistic_rounds:
             plan.limit(self.optimistic_rounds - self.updates)

@@ -183,6 +183,21 @@ class Agent(Configurable, ABC):
         allowed = self._inputs.mask(mask, x, lead, None)
         return self._report(self.distribution(x, allowed), lead, obs)
 
+    @in_turn
+    def uncertainty(self, obs: Any) -> Any:
+        """A deviation for each arm's estimate, in reward units. It has no side effects.
+
+        It is the model's own, before the rule's factor, and raises if the model has none. For a
+        width such as LinUCB's, the unit is the length of ``reward_range``.
+        """
+        x, lead = self._contexts(obs, None)
+        if (deviations := self._deviations(x)) is None:
+            raise ValueError(
+                f"{type(self).__name__} keeps no uncertainty. AutoBandit and the agents that use"
+                " UCB or Thompson sampling do"
+            )
+        return self._report(deviations, lead, obs)
+
     def predict(
         self, obs: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[Any, None]:
@@ -198,6 +213,18 @@ class Agent(Configurable, ABC):
     def replica(self, index: int) -> Self:
         """A copy of one replica, as a single agent."""
         return persistence.extract(self, index)
+
+    def _deviations(self, x: Tensor) -> Tensor | None:
+        return None
+
+    def _bonus(self, x: Tensor) -> Tensor | None:
+        """What the rule adds to each estimate, or the deviation of that, in reward units."""
+        return None
+
+    @in_turn
+    def _bonuses(self, obs: Any) -> Any:
+        x, lead = self._contexts(obs, None)
+        return None if (bonus := self._bonus(x)) is None else self._report(bonus, lead, obs)
 
     def _assemble(self) -> None:
         if isinstance(self.stack.form, Items):

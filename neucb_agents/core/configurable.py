@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import reprlib
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NoReturn, TypeVar, cast
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from neucb_agents.core import settings_help
-from neucb_agents.core.settings import Setting, resolve, settings_of
+from neucb_agents.core.settings import Setting, flatten, resolve, settings_of
 from neucb_agents.core.stack import Progress, Stack
 from neucb_agents.core.state import OWN, Stateful
 from neucb_agents.kernels.dispatch import Watched
@@ -104,6 +105,18 @@ class Configurable(Stateful, Watched):
                 if value is vars(self)[name] and isinstance(value, Tensor):  # as after ``-=``
                     value.copy_(self._as_attribute(name))
                 raise
+
+    def __repr__(self) -> str:
+        stack = self.stack
+        parts = [f"{stack.replicas:,} replicas"] if stack.vector else []
+        parts += [f"{stack.arms:,} arms", f"{stack.dim:,} features"]
+        parts.append(f"{stack.progress.updates:,} updates")
+        given = flatten(self._settings)
+        usual = flatten({name: declared.default for name, declared in self._declarations.items()})
+        for key, value in given.items():
+            if key != "horizon" and (text := reprlib.repr(value)) != reprlib.repr(usual.get(key)):
+                parts.append(f"{key}={text}")
+        return f"{type(self).__name__}({', '.join(parts)})"
 
     state = in_turn(Stateful.state)
     restore = in_turn(Stateful.restore)

@@ -72,7 +72,7 @@ def play_blocks(agent: Agent, runs: Any, record: Record, delay: int, update_ever
         actions = rounds.arms[:, -count:].T
         if record.logs:
             record.log_block(obs, actions, rounds.chances[:, -count:].T, masks)
-        record.add_block(*runs.commit(actions))
+        record.add_block(actions, *runs.commit(actions))
         most = 1 + int(count * _SECONDS / (time.perf_counter() - started))
 
 

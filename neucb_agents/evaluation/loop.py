@@ -1,10 +1,9 @@
 """The loop in which an agent meets an environment."""
 
 import copy
-import time
 from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,29 +13,11 @@ from neucb_agents.core.env_attributes import read_attribute
 from neucb_agents.core.settings import whole
 from neucb_agents.evaluation.blocks import play_blocks, runs_in_blocks
 from neucb_agents.evaluation.infos import as_dict, last_outcome
+from neucb_agents.evaluation.listeners import Listeners, shown
 from neucb_agents.evaluation.logs import to_logs
 from neucb_agents.evaluation.record import Record
-from neucb_agents.ope.log import Log
-
-
-@dataclass(frozen=True)
-class Result:
-    """Arrays are ``(runs, horizon)``. Those of a run that ``failed`` are NaN.
-
-    ``regret`` is None if the env reports none. ``logs`` has one for each run, if asked for.
-    """
-
-    rewards: np.ndarray
-    regret: np.ndarray | None
-    failed: np.ndarray
-    seconds: float
-    logs: tuple[Log, ...] = ()
-
-    @property
-    def cumulative_regret(self) -> np.ndarray:
-        if self.regret is None:
-            raise ValueError("The environment gave no info['regret']; use result.rewards")
-        return self.regret.cumsum(axis=1)
+from neucb_agents.evaluation.result import Result
+from neucb_agents.evaluation.traces import Tracer
 
 
 def evaluate(
@@ -48,37 +29,55 @@ def evaluate(
     delay: int = 0,
     update_every: int = 1,
     log: bool = False,
-    progress: Callable[[int], object] | None = None,
+    progress: Callable[[int], object] | bool | None = None,
+    traces: Collection[str] | bool = False,
+    callback: Callable[[Result], object] | None = None,
+    callback_every: int = 100,
 ) -> Result:
     """Reset ``env`` with ``seed`` and let any object with ``act`` and ``update`` play it.
 
     A round's reward is ready ``delay`` rounds later, and after every ``update_every`` rounds the
     agent gets those that are ready, oldest first. Rewards still on their way at the end are never
     given. ``log`` records each round with its propensity, for which the agent needs
-    ``act_with_propensity``. ``progress`` is called now and then with the number of rounds played.
+    ``act_with_propensity``. ``progress`` is True for a bar, or is called now and then with the
+    number of rounds played.
+
+    ``traces`` is True, or some of "error", "bonus", "entropy", "share" and the keys of the agent's
+    own ``diagnostics()``. They change no action, but are slow.
+
+    ``callback`` gets a ``Result`` of the rounds just played, after every ``callback_every`` rounds
+    and at the end. If it returns True, the run stops there.
     """
     horizon = _horizon(env, horizon)
     whole("delay", delay, 0)
     whole("update_every", update_every, 1)
     if log and not hasattr(agent, "act_with_propensity"):
         raise ValueError("log=True needs an agent with act_with_propensity")
-    record = Record(env.num_envs if isinstance(env, VectorEnv) else None, horizon, log, progress)
-    started = time.perf_counter()
-    first = env.reset(seed=seed)
-    if (runs := runs_in_blocks(agent, env, log)) is not None:
-        play_blocks(agent, runs, record, delay, update_every)
-    else:
-        _play_rounds(agent, env, first, record, delay, update_every)
-    seconds = time.perf_counter() - started
-    rewards, regret = record.rewards.T, record.regret.T
-    failed = _failed(agent, len(rewards))
-    logs = to_logs(record.rounds, rewards, env) if log else ()
-    rewards[failed] = regret[failed] = np.nan
-    return Result(rewards, regret if record.has_regret else None, failed, seconds, logs)
+    whole("callback_every", callback_every, 1)
+    if not (callback is None or callable(callback)):
+        raise ValueError(f"callback must be a function, not {callback!r}")
+    count = env.num_envs if isinstance(env, VectorEnv) else None
+    arms = env.single_action_space if count else env.action_space
+    tracer = Tracer(agent, arms, count or 1, traces) if traces else None
+    with shown(progress, type(agent).__name__, horizon) as tell:
+        record = Record(agent, count, horizon, log, Listeners(tell, callback, callback_every))
+        first = env.reset(seed=seed)
+        if tracer is None and (runs := runs_in_blocks(agent, env, log)) is not None:
+            play_blocks(agent, runs, record, delay, update_every)
+        else:
+            _play_rounds(agent, env, first, record, tracer, delay, update_every)
+    logs = to_logs(record.rounds, record.rewards[: record.t].T, env) if log else ()
+    return replace(record.since(0), logs=logs)
 
 
 def _play_rounds(
-    agent: Any, env: Any, first: Any, record: Record, delay: int, update_every: int
+    agent: Any,
+    env: Any,
+    first: Any,
+    record: Record,
+    tracer: Tracer | None,
+    delay: int,
+    update_every: int,
 ) -> None:
     vector, waits = isinstance(env, VectorEnv), delay or update_every > 1
     obs, info = first[0], as_dict(first[1])
@@ -93,7 +92,9 @@ def _play_rounds(
             action = agent.act(obs, **mask)
         next_obs, reward, terminated, truncated, info = env.step(action)
         info = info if type(info) is dict else as_dict(info)
-        record.add_round(reward, last_outcome(info) if "final_info" in info else info)
+        record.add_round(action, reward, last_outcome(info) if "final_info" in info else info)
+        if tracer:
+            record.add_traces(tracer.measure(obs, action, reward, mask))
         if waits:
             pending.append((obs, np.array(action)[()], np.array(reward)[()], mask))
             while (record.t + 1) % update_every == 0 and len(pending) > delay:
@@ -130,13 +131,6 @@ def _restart(env: Any, ended: np.ndarray, obs: Any, info: dict[str, Any]) -> tup
     if "action_mask" in info:
         fresh["action_mask"] = np.where(ended[:, None], fresh["action_mask"], info["action_mask"])
     return obs, fresh
-
-
-def _failed(agent: Any, runs: int) -> np.ndarray:
-    flags: Any = getattr(agent, "failed", None)
-    if getattr(flags, "shape", None) == (runs,):
-        return np.array(flags.tolist(), bool)
-    return np.zeros(runs, bool)
 
 
 def _copy(obs: Any) -> Any:

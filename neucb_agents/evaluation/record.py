@@ -1,46 +1,55 @@
 """What ``evaluate`` keeps of the rounds played, and whom it tells of them."""
 
 import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-PAUSE_EVERY, PAUSE_AFTER = 100, 0.5
-"""Listeners hear of every 100th round, and of another if they have waited this many seconds."""
+from neucb_agents.evaluation.listeners import Listeners
+from neucb_agents.evaluation.result import Result
 
 
 class Record:
     """Its arrays are ``(horizon, runs)``, and filled up to round ``t``."""
 
     def __init__(
-        self, runs: int | None, horizon: int, logs: bool, progress: Callable[[int], object] | None
+        self, agent: Any, runs: int | None, horizon: int, logs: bool, listeners: Listeners
     ) -> None:
         self.t, self.horizon, self.logs, self._is_vector = 0, horizon, logs, runs is not None
-        self.rewards, self.regret = (np.empty((runs or 1, horizon)).T for _ in range(2))
+        self.rewards, self.regret, self.actions = (
+            np.empty((runs or 1, horizon), kind).T for kind in (float, float, np.int64)
+        )
+        self.traces: dict[str, np.ndarray] = {}
         self.has_regret = True
         self.rounds: list[tuple[Any, ...]] = []
         """With ``logs``, each round's observation, action, propensity and any mask."""
 
-        self._progress, self._last_pause = progress, time.perf_counter()
+        self._agent, self._listeners, self._started = agent, listeners, time.perf_counter()
 
     @property
     def is_over(self) -> bool:
         return self.t == self.horizon
 
     def rounds_to_pause(self) -> int:
-        left = self.horizon - self.t
-        return min(left, PAUSE_EVERY - self.t % PAUSE_EVERY) if self._progress else left
+        return self._listeners.rounds_to_pause(self.t, self.horizon - self.t)
 
-    def add_round(self, reward: Any, outcome: dict[str, Any]) -> None:
-        self.rewards[self.t] = reward
+    def add_round(self, action: Any, reward: Any, outcome: dict[str, Any]) -> None:
+        self.actions[self.t], self.rewards[self.t] = action, reward
         self.has_regret = self.has_regret and "regret" in outcome
         if self.has_regret:
             self.regret[self.t] = outcome["regret"]
 
-    def add_block(self, rewards: np.ndarray, regret: np.ndarray) -> None:
+    def add_traces(self, found: dict[str, np.ndarray]) -> None:
+        """A trace is NaN in the rounds that do not give it."""
+        for name, values in found.items():
+            if name not in self.traces:
+                blank = False if values.dtype == bool else np.nan
+                self.traces[name] = np.full((self.horizon, *values.shape), blank)
+            self.traces[name][self.t] = values
+
+    def add_block(self, actions: np.ndarray, rewards: np.ndarray, regret: np.ndarray) -> None:
         rounds = slice(self.t, self.t + len(rewards))
-        self.rewards[rounds], self.regret[rounds] = rewards, regret
+        self.actions[rounds], self.rewards[rounds], self.regret[rounds] = actions, rewards, regret
         self.advance(len(rewards))
 
     def log_block(self, obs: Any, actions: Any, propensities: Any, masks: Any) -> None:
@@ -50,11 +59,33 @@ class Record:
 
     def advance(self, count: int) -> None:
         self.t += count
-        if self._progress:
-            is_late = time.perf_counter() - self._last_pause > PAUSE_AFTER
-            if is_late or self.t % PAUSE_EVERY == 0 or self.is_over:
-                self._progress(self.t)
-                self._last_pause = time.perf_counter()
+        if self._listeners.tell(self.t, self.is_over, self.since):
+            self.horizon = self.t
+
+    def since(self, start: int) -> Result:
+        """A copy of the rounds played from ``start`` on."""
+
+        def by_run(values: np.ndarray) -> np.ndarray:
+            return values[start : self.t].swapaxes(0, 1).copy()
+
+        seconds = time.perf_counter() - self._started
+        rewards, regret, failed = by_run(self.rewards), by_run(self.regret), self._failed()
+        rewards[failed] = regret[failed] = np.nan
+        return Result(
+            rewards,
+            regret if self.has_regret else None,
+            failed,
+            seconds,
+            actions=by_run(self.actions),
+            traces={name: by_run(values) for name, values in self.traces.items()},
+            start=start,
+        )
+
+    def _failed(self) -> np.ndarray:
+        flags: Any = getattr(self._agent, "failed", None)
+        if getattr(flags, "shape", None) == (runs := self.rewards.shape[1],):
+            return np.array(flags.tolist(), bool)
+        return np.zeros(runs, bool)
 
 
 def pick(values: Any, place: Any) -> Any:

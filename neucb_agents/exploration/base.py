@@ -44,6 +44,10 @@ class ExplorationRule(Part):
     def learn(self, x: Tensor, arm: Tensor, target: Tensor) -> None:
         """Hear of one round, for a rule that keeps state."""
 
+    def _bonus(self, model: RewardModel, x: Tensor) -> Tensor | None:
+        """For a rule that has no ``scores``: the size of what it adds to each mean, if anything."""
+        return None
+
     def _plan_for(self, plan: Plan, model: RewardModel) -> None:
         """As ``_plan``, given the model."""
 

@@ -61,6 +61,9 @@ class Thompson(ExplorationRule):
             return wins_under_shared_errors(means, spread, mask)
         return win_probabilities(means, spread, mask)
 
+    def _bonus(self, model: RewardModel, x: Tensor) -> Tensor:
+        return self._nu * model.belief(x, False).spread
+
     def _normal(self, batch: int, size: int) -> Tensor:
         if size == (arms := self.stack.arms):
             return self._noise.take(batch)

@@ -77,13 +77,11 @@ def test_early_misfortune_does_not_rule_an_arm_out():
 def test_it_tries_most_of_a_hundred_coins():
     rng = np.random.default_rng(0)
     biases = rng.random(100)
-    table = rng.standard_normal((2000, 3)), np.tile(biases, (2000, 1))
-    envs = gym.make_vec("neucb/RewardTable-v0", 2, data=table, bernoulli=True, horizon=2000)
-    ours, thompson = (
-        evaluate(make(name, envs, seed=0), envs, seed=0).regret[:, -500:].mean()
-        for name in ("AutoBandit", "ContextFreeTS")
-    )
-    assert ours < 2 * thompson
+    table = rng.standard_normal((4000, 3)), np.tile(biases, (4000, 1))
+    envs = gym.make_vec("neucb/RewardTable-v0", 4, data=table, bernoulli=True, horizon=4000)
+    result = evaluate(make("AutoBandit", envs, seed=0), envs, seed=0)
+    assert min(len(set(arms)) for arms in result.actions) > 50
+    assert result.regret[:, -1000:].sum(1).mean() < 16  # twice Beta Thompson sampling's
 
 
 def test_it_finds_the_rare_prize_on_the_wheel():

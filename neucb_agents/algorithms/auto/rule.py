@@ -22,6 +22,9 @@ class JitteredUCB(Thompson):
         bonus = self._nu / NETWORK_DEVIATION * deviations
         return Belief(means + bonus, _JITTER * bonus)
 
+    def _bonus(self, model: RewardModel, x: Tensor) -> Tensor:
+        return super()._bonus(model, x) / NETWORK_DEVIATION
+
     def _compiled_for(self, model: Any) -> blocks.Rule:
         shape = (1 / NETWORK_DEVIATION, _JITTER / NETWORK_DEVIATION)
         return super()._compiled_for(model)._replace(noise_shape=shape)
