@@ -17,13 +17,14 @@ from neucb_agents.core.inputs import Inputs
 from neucb_agents.core.monitor import Monitor
 from neucb_agents.core.plan import Plan, is_patched
 from neucb_agents.core.sampler import Sampler
-from neucb_agents.core.settings import setting
+from neucb_agents.core.settings import setting, whole
 from neucb_agents.core.stack import Stack
 from neucb_agents.core.standardizer import Standardizer
 from neucb_agents.core.state import saved
 from neucb_agents.core.targets import TargetScale
 from neucb_agents.kernels.blocks import Learner, Rule
 from neucb_agents.kernels.dispatch import NoCompiledForm
+from neucb_agents.kernels.torch.exploration import uniform
 from neucb_agents.saving import files
 
 
@@ -53,6 +54,13 @@ class Agent(Configurable, ABC):
         "raise",
         choices=("raise", "mark"),
         doc="Raise DivergenceError, or mark the replica in agent.failed and let the others go on.",
+    )
+    floor: Tensor = setting(
+        0.0,
+        at_least=0,
+        at_most=1,
+        doc="This share of rounds is uniform over the available arms, so that a log of them can"
+        " judge other policies.",
     )
     standardize_contexts: bool = setting(
         False, doc="Z-score each feature by the rounds learnt from so far, clipped at ±5."
@@ -131,19 +139,37 @@ class Agent(Configurable, ABC):
     @in_turn
     def act(self, obs: Any, mask: Any = None) -> Any:
         """Choose an arm among those that ``mask`` allows."""
-        engine = self._engine
-        if mask is None and engine.is_ready(self) and self._inputs.put_context(obs, engine.one):
-            if engine.step(self, acting=True):
-                self._check(self.failed)
-            return self._inputs.one_action(engine.one)
-        arm, _, lead = self._choose(obs, mask, with_propensity=False)
-        return self._action(arm, lead, obs)
+        if mask is None and self._acts_on_one(obs, with_propensity=False):
+            return self._inputs.one_action(self._engine.one)
+        x, allowed, lead = self._offer(obs, mask)
+        return self._action(self._choose(x, allowed, with_propensity=False)[0], lead, obs)
 
     @in_turn
     def act_with_propensity(self, obs: Any, mask: Any = None) -> tuple[Any, Any]:
         """The action that ``act`` would take, and the probability that it had."""
-        arm, propensity, lead = self._choose(obs, mask, with_propensity=True)
+        if mask is None and self._acts_on_one(obs, with_propensity=True):
+            one = self._engine.one
+            return self._inputs.one_action(one), self._inputs.one_propensity(one)
+        x, allowed, lead = self._offer(obs, mask)
+        arm, propensity = self._choose(x, allowed, with_propensity=True)
         return self._action(arm, lead, obs), self._inputs.result(propensity, lead, obs)
+
+    @in_turn
+    def rank(self, obs: Any, k: int, mask: Any = None) -> tuple[Any, Any]:
+        """``k`` different arms, and the probability that each had, given those before it.
+
+        Each is chosen as by ``act``, among the arms that are left. Position effects are not
+        modelled: the agent takes a reward to be the same wherever the arm was shown.
+        """
+        x, allowed, lead = self._offer(obs, mask)
+        if whole("k", k, 1) > (least := int(allowed.sum(2).min())):
+            raise ValueError(f"k={k} is more than the {least} arm(s) that are available")
+        picks = []
+        for _ in range(k):
+            picks.append(self._choose(x, allowed, with_propensity=True))
+            allowed = allowed.scatter(2, picks[-1][0][..., None], False)
+        arms, propensities = (torch.stack(parts, 2) for parts in zip(*picks))
+        return self._action(arms, lead, obs), self._inputs.result(propensities, lead, obs)
 
     @in_turn
     def update(self, obs: Any, action: Any, reward: Any, mask: Any = None) -> None:
@@ -181,7 +207,7 @@ class Agent(Configurable, ABC):
         """The probability that ``act`` takes each arm. It has no side effects."""
         x, lead = self._contexts(obs, None)
         allowed = self._inputs.mask(mask, x, lead, None)
-        return self._report(self.distribution(x, allowed), lead, obs)
+        return self._report(self._policy(x, allowed), lead, obs)
 
     @in_turn
     def uncertainty(self, obs: Any) -> Any:
@@ -234,6 +260,9 @@ class Agent(Configurable, ABC):
             self.stack = self.stack.derive(form=form, dim=form.dim)
         self.stack = self.stack.derive(compiles=self._settings.get("compile") is True)
         self._progress = self.stack.progress
+        # A subclass may use the name for something of its own.
+        is_ours = next(c for c in type(self).__mro__ if "floor" in vars(c)) is Agent
+        self._floor = self.floor.clone() if is_ours and np.any(self._settings["floor"]) else None
         self._sampler = Sampler(self.stack)
         self._inputs = Inputs(self.stack)
         self._monitor, self._engine = Monitor(), Engine()
@@ -250,29 +279,53 @@ class Agent(Configurable, ABC):
         self._progress.updates += 1
         self.learn(x if self._standardizer is None else self._standardizer.learn(x), arm, reward)
 
-    def _choose(self, obs: Any, mask: Any, with_propensity: bool) -> tuple[Tensor, Any, Any]:
-        """The arms, their probabilities if they are wanted, and the leading shape."""
-        failed = self._progress.failed
-        x, lead = self._contexts(obs, failed)
-        allowed = self._inputs.mask(mask, x, lead, failed)
+    def _acts_on_one(self, obs: Any, with_propensity: bool) -> bool:
+        """Act in the engine's own round, if ``obs`` is plainly one that it can play."""
+        engine = self._engine
+        if not engine.is_ready(self) or (with_propensity and not engine.knows_chances):
+            return False
+        if not self._inputs.put_context(obs, engine.one):
+            return False
+        engine.one.logs[0] = with_propensity
+        if engine.step(self, acting=True):
+            self._check(self.failed)
+        return True
+
+    def _offer(self, obs: Any, mask: Any) -> tuple[Tensor, Tensor, tuple[int, ...]]:
+        """The contexts, the available arms, and the leading shape."""
+        x, lead = self._contexts(obs, self.failed)
+        return x, self._inputs.mask(mask, x, lead, self.failed), lead
+
+    def _choose(self, x: Tensor, allowed: Tensor, with_propensity: bool) -> tuple[Tensor, Any]:
+        """The arms, and their probabilities if they are wanted."""
         if self._is_usual(x) and self._engine.is_ready(self):
-            self._engine.run(self, rounds := new_rounds(x.numpy(), 0, allowed.numpy()), 0, 0)
+            rounds = new_rounds(x.numpy(), 0, allowed.numpy())
+            rounds.logs[0] = with_propensity and self._engine.knows_chances
+            self._engine.run(self, rounds, 0, 0)
             arm, chances = torch.from_numpy(rounds.arms), torch.from_numpy(rounds.chances)
-            if with_propensity and self._draws:
-                chances = self.distribution(x, allowed).gather(2, arm[..., None])[..., 0]
+            if with_propensity and not self._engine.knows_chances:
+                chances = self._policy(x, allowed).gather(2, arm[..., None])[..., 0]
         else:
             arm, chances = self._decide(x, allowed, with_propensity)
-        self._check(failed)
-        return arm, chances, lead
+        self._check(self.failed)
+        return arm, chances
 
     def _decide(self, x: Tensor, allowed: Tensor, with_propensity: bool) -> tuple[Tensor, Any]:
         drawn = self.draw(x, allowed)
-        probabilities = self.distribution(x, allowed) if drawn is None else drawn
+        probabilities = self._policy(x, allowed) if drawn is None else self._floored(drawn, allowed)
         arm = self._sampler.choose(probabilities, allowed)
         if not with_propensity:
             return arm, None
-        probabilities = probabilities if drawn is None else self.distribution(x, allowed)
+        probabilities = probabilities if drawn is None else self._policy(x, allowed)
         return arm, probabilities.gather(2, arm[..., None])[..., 0]
+
+    def _policy(self, x: Tensor, allowed: Tensor) -> Tensor:
+        return self._floored(self.distribution(x, allowed), allowed)
+
+    def _floored(self, probabilities: Tensor, allowed: Tensor) -> Tensor:
+        if self._floor is None:
+            return probabilities
+        return probabilities + self._floor * (uniform(allowed) - probabilities)
 
     def _is_usual(self, x: Tensor) -> bool:
         return self.stack.shared or x.shape[2] == self.stack.arms
@@ -286,9 +339,10 @@ class Agent(Configurable, ABC):
         plan.draw(self._sampler, 1, acting=True)
 
     def _learner(self, model: Any, rule: Rule, scale: TargetScale) -> Learner:
-        choices, room = self._sampler._draws(-1, 1), np.zeros((3, self.stack.arms))
+        choices, room = self._sampler._draws(-1, 1), np.zeros((6, self.stack.arms))
         zero, span = scale.numbers(self.stack.replicas)
-        return Learner(model, rule, choices, self.failed.numpy(), zero, span, room)
+        floor = np.zeros((len(zero), 1, 1)) if self._floor is None else self._floor.numpy()
+        return Learner(model, rule, choices, self.failed.numpy(), zero, span, floor, room)
 
     def _action(self, arm: Tensor, lead: tuple[int, ...], like: Any) -> Any:
         action = self._inputs.result(arm, lead, like)

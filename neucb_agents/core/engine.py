@@ -8,7 +8,7 @@ import torch
 
 from neucb_agents.core.plan import Plan
 from neucb_agents.kernels import threads
-from neucb_agents.kernels.blocks import Rounds
+from neucb_agents.kernels.blocks import FEATURES, Rounds
 from neucb_agents.kernels.dispatch import NoCompiledForm, flushed, uses_compiled
 from neucb_agents.kernels.loop.play import box, entry_point
 
@@ -24,6 +24,9 @@ class Engine:
         self.plan = Plan()
         self.pace = 1.0
         """Seconds that a choice or an update took lately, for all replicas on one thread."""
+
+        self.knows_chances = False
+        """Whether the loop gives propensities. Those of a joint draw are a sum in torch."""
 
         self._learners: list[Any] = []
         self.one: Any = None
@@ -80,7 +83,8 @@ class Engine:
         plan, stack = Plan(), agent.stack
         agent._plan(plan)
         lanes = min(torch.get_num_threads(), stack.replicas)  # each with its own scratch arrays
-        learners = [box(agent._compiled()) for _ in range(lanes)]
+        compiled = [agent._compiled() for _ in range(lanes)]
+        learners, self.knows_chances = list(map(box, compiled)), compiled[0].rule.asks != FEATURES
         if self.one is None:
             rows = np.zeros((stack.replicas, 1, 1 if stack.shared else stack.arms, stack.dim))
             one = new_rounds(torch.from_numpy(rows).to(stack.dtype).numpy(), stack.arms)
@@ -111,4 +115,5 @@ def new_rounds(x: np.ndarray, arms: int, masks: Any = None) -> Rounds:
     masks = np.ones((replicas, 1, arms), bool) if masks is None else masks
     paid, chances = np.zeros((replicas, count)), np.zeros((replicas, count))
     chosen, ready = np.zeros((replicas, count), np.int64), np.zeros(count, np.int64)
-    return Rounds(x, masks, chosen, paid, chances, np.zeros((0, replicas, arms)), ready)
+    table, logs = np.zeros((0, replicas, arms)), np.zeros(1, bool)
+    return Rounds(x, masks, chosen, paid, chances, table, ready, logs)

@@ -58,6 +58,9 @@ class Inputs:
         arms = one.arms[:, 0].copy() if self._lead else one.arms[0, 0]
         return arms + self._stack.first_action if self._stack.first_action else arms
 
+    def one_propensity(self, one: Any) -> Any:
+        return one.chances[:, 0].copy() if self._lead else one.chances[0, 0]
+
     def contexts(self, obs: Any, failed: Tensor | None) -> tuple[Tensor, tuple[int, ...]]:
         """The contexts, and the leading shape that the other arguments and the result have."""
         is_plain = type(obs) is np.ndarray and obs.shape == self._one and obs.dtype is self._float

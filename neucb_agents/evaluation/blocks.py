@@ -78,14 +78,14 @@ def play_blocks(agent: Agent, runs: Any, record: Record, delay: int, update_ever
 
 @in_turn
 def _is_compiled(agent: Agent, logs: bool) -> bool:
-    """A rule that draws noise knows an arm's probability only from a sum in torch."""
-    return not (logs and agent._draws) and agent._engine.is_ready(agent)
+    return agent._engine.is_ready(agent) and (agent._engine.knows_chances or not logs)
 
 
 @in_turn
 def _play(agent: Agent, rounds: Rounds, lessons: int, logs: bool) -> None:
     first_act = rounds.x.shape[1] - len(rounds.table)
     if _is_compiled(agent, logs):
+        rounds.logs[0] = logs
         agent._engine.run(agent, rounds, first_act, lessons)
     else:
         play_in_torch(agent, rounds, first_act, lessons, logs)

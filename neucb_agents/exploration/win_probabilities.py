@@ -6,19 +6,19 @@ import torch
 from torch import Tensor
 
 from neucb_agents.kernels.torch.exploration import greedy, uniform
+from neucb_agents.kernels.torch.wins import GRID, independent_wins
 from neucb_agents.uncertainty.base import SharedErrors
 
 _POINTS = 4096
-_GRID = 384
 _CHUNK_CELLS = 1 << 22
 
 
 def win_probabilities(means: Tensor, spread: Tensor, mask: Tensor) -> Tensor:
     """``spread`` is ``(R, B, K)`` deviations, or a ``(R, B, K, K)`` covariance."""
-    win, cells = (independent_wins, _GRID) if spread.ndim == 3 else (correlated_wins, _POINTS)
+    win, cells = (independent_wins, GRID) if spread.ndim == 3 else (correlated_wins, _POINTS)
     rows = max(1, _CHUNK_CELLS // (cells * len(means) * means.shape[2]))
     chunks = zip(*(part.split(rows, 1) for part in (means.double(), spread.double(), mask)))
-    wins = torch.cat([win(*chunk) for chunk in chunks], dim=1)
+    wins = torch.cat([win(*(part.contiguous() for part in chunk)) for chunk in chunks], dim=1)
     certain = (spread == 0).flatten(2).all(2, keepdim=True)
     return greedy(means, mask).where(certain, wins)
 
@@ -33,31 +33,6 @@ def wins_under_shared_errors(means: Tensor, errors: SharedErrors, mask: Tensor) 
         certain = (factor == 0).flatten(2).all(2, keepdim=True)
         wins.append(greedy(part, allowed).where(certain, _counted_wins(part, root, allowed)))
     return torch.cat(wins, dim=1)
-
-
-def independent_wins(means: Tensor, deviations: Tensor, mask: Tensor) -> Tensor:
-    """By quadrature, to about 1e-4. With F = ∏F_k the maximum's distribution, P(k) = ∫ F dlog F_k.
-
-    The maximum lies above every arm's mean − 7σ. Any arm that can win begins its rise below that
-    point, so a grid that crowds towards it resolves narrow and wide arms alike.
-    """
-    size = (means.abs() + deviations).amax(-1, keepdim=True)
-    deviations = deviations.maximum(1e-9 * size + 1e-100)
-    low, high = (
-        (means + sign * 7 * deviations).masked_fill(~mask, -torch.inf).amax(-1, keepdim=True)
-        for sign in (-1, 1)
-    )
-    steps = torch.linspace(0, 1, _GRID, dtype=means.dtype, device=means.device) ** 4
-    z = ((low + (high - low) * steps)[:, :, None] - means[..., None]) / deviations[..., None]
-    return wins_on_grid(torch.special.log_ndtr(z), mask)
-
-
-def wins_on_grid(log_below: Tensor, mask: Tensor) -> Tensor:
-    """From each arm's log F_k, ``(R, B, K, points)``, at points that span the maximum."""
-    rises = log_below.where(mask[..., None], 0)
-    mass, shares = rises.sum(2, keepdim=True).exp().diff(), rises.diff()
-    wins = (mass * shares / shares.sum(2, keepdim=True).clamp_min(1e-300)).sum(-1).clamp_min(0)
-    return wins / wins.sum(-1, keepdim=True)
 
 
 def correlated_wins(means: Tensor, covariance: Tensor, mask: Tensor) -> Tensor:

@@ -186,7 +186,8 @@ class Learner(NamedTuple):
     failed: Array
     zero: Array  # (R,) rewards whose target is 0
     span: float
-    room: Array  # (3, K), for means, spreads and probabilities
+    floor: Array  # (R, 1, 1): the share of choices that are uniform
+    room: Array  # (6, K): means, spreads and probabilities, and the same before any noise
 
 
 class Rounds(NamedTuple):
@@ -199,3 +200,4 @@ class Rounds(NamedTuple):
     chances: Array  # (R, B): the probabilities of the arms that were chosen
     table: Array  # (n, R, K): what each arm pays in the last n rounds
     ready: Array  # (B,): how many rounds are learnt from before acting in each
+    logs: Array  # (1,): whether the chances are to allow for a rule's independent noise

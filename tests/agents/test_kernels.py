@@ -69,6 +69,7 @@ CALLS = {
     "inverse_gap_weights": lambda m: [
         (m.scores, m.mask, 9 * m.uniform(1, 1), 2.0, relative) for relative in (False, True)
     ],
+    "independent_wins": lambda m: [(m.scores, m.scores.flip(2) ** 4, m.mask)],
     "sample": lambda m: [(m.scores, m.mask, m.sampler, 7)],
     "rescale": lambda m: [(m.target, 3.0, -2.0)],
     "outputs": lambda m: [(m.net, m.x)],
@@ -129,6 +130,7 @@ def tensors(values):
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_a_compiled_kernel_equals_its_definition(name, made):
+    tolerance = 2e-4 if name == "independent_wins" else 1e-5  # two kinds of quadrature
     for arguments in CALLS[name](made):
         assert all(getattr(a, "arrays", ()) is not None for a in arguments)  # or it raises
         ours, theirs = copy.deepcopy(arguments), copy.deepcopy(arguments)
@@ -141,7 +143,7 @@ def test_a_compiled_kernel_equals_its_definition(name, made):
             rounding = 2e-7 * start.abs()
             assert ((first - second).abs() <= rounding + 1e-4 * largest(second - start)).all()
         for first, second in zip(actual, expected, strict=True):
-            torch.testing.assert_close(first, second, rtol=0, atol=1e-5 * largest(second))
+            torch.testing.assert_close(first, second, rtol=0, atol=tolerance * largest(second))
         if not actual:
             assert any(largest(a - b) for a, b in zip(tensors(arguments), tensors(ours)))
 

@@ -8,12 +8,13 @@ from typing import Any
 from numba import typeof, types
 from numba.experimental import structref
 
-from neucb_agents.kernels.blocks import Learner, Rounds
+from neucb_agents.kernels.blocks import THOMPSON, Learner, Rounds
 from neucb_agents.kernels.loop.models import learn
-from neucb_agents.kernels.loop.rules import distribute
+from neucb_agents.kernels.loop.rules import distribute, mix_in_uniform
 from neucb_agents.kernels.numba.exploration import pick
 from neucb_agents.kernels.numba.rows import compiled, inlined, row_of
 from neucb_agents.kernels.numba.targets import rescale
+from neucb_agents.kernels.numba.wins import write_wins
 
 
 @structref.register
@@ -49,9 +50,13 @@ def _play_replica(learner: Learner, rounds: Rounds, r: int, acts: Span, learns: 
             continue
         mask = row_of(rounds.masks[r], act)
         distribute(learner, r, rounds.x[r, act], mask, acted, step)
-        chances = learner.room[2]
+        chances, floor = learner.room[2], learner.floor[r, 0, 0]
+        mix_in_uniform(chances, mask, floor)
         draw = learner.choices.block[r, learner.choices.first + acted, 0]
         arm = rounds.arms[r, act] = pick(chances, mask, draw, learner.failed, r)
+        if rounds.logs[0] and learner.rule.kind == THOMPSON:
+            write_wins(learner.room[3:], mask, chances)
+            mix_in_uniform(chances, mask, floor)
         rounds.chances[r, act] = chances[arm]
         if act >= first_paid:  # the only reward that any part will see
             rounds.paid[r, act] = rounds.table[act - first_paid, r, arm]

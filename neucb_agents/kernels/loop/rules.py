@@ -28,19 +28,26 @@ def _inverse_gap(room: Array, mask: Array, gamma: float, is_relative: bool, asks
 
 
 @helper
+def mix_in_uniform(chances: Array, mask: Array, share: float) -> None:
+    available = 0
+    for k in range(len(mask)):
+        available += mask[k]
+    for k in range(len(mask)):
+        chances[k] += share * (mask[k] / available - chances[k])
+
+
+@helper
 def _best(room: Array, mask: Array, bonus: float, epsilon: float) -> None:
-    scores, chances, available = room[0], room[2], 0
+    scores, chances = room[0], room[2]
     for k in range(len(mask)):
         scores[k] += bonus * room[1, k] if bonus else 0.0
-        available += mask[k]
     share_among_best(scores, mask, chances)
-    for k in range(len(mask)):
-        chances[k] += epsilon * (mask[k] / available - chances[k])
+    mix_in_uniform(chances, mask, epsilon)
 
 
 @pasted
 def distribute(learner: Learner, r: int, x: Array, mask: Array, acted: int, step: int) -> None:
-    """Write the arms' probabilities, after any noise of the rule's, in the last row of ``room``."""
+    """Write the arms' probabilities, after any noise of the rule's, in ``room[2]``."""
     model, rule, room = learner.model, learner.rule, learner.room
     read(model, r, x, rule.asks, room)
     rate = _radius(rule.radius, r, rule.rate[r, 0, 0])
@@ -54,6 +61,8 @@ def distribute(learner: Learner, r: int, x: Array, mask: Array, acted: int, step
             draw_errors(model, r, noise, room[1])
         else:
             for k in range(len(mask)):
+                room[3, k] = room[0, k] + rate * room[1, k] * rule.noise_shape[0]
+                room[4, k] = rate * room[1, k] * rule.noise_shape[1]
                 room[1, k] *= rule.noise_shape[0] + rule.noise_shape[1] * noise[k]
     is_greedy = rule.kind == blocks.GREEDY
     _best(room, mask, 0.0 if is_greedy else rate, rate if is_greedy else 0.0)

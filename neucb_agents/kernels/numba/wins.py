@@ -1,0 +1,64 @@
+"""Each arm's chance of having the highest of independent Gaussian draws."""
+
+import math
+
+import numpy as np
+
+from neucb_agents.kernels.numba.exploration import share_among_best
+from neucb_agents.kernels.numba.rows import clear, compiled, helper
+from neucb_agents.kernels.structures import Array
+
+REACH = 7.0
+"""Deviations from its mean, past which an arm's draw is taken never to fall."""
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(10)
+
+
+@helper
+def write_wins(room: Array, mask: Array, out: Array) -> None:
+    """``room`` has the means, the deviations and a spare row. P(k) = ∫ F f_k/F_k, with F = ∏F_k.
+
+    Each panel of the quadrature spans a quarter of the narrowest arm that is still rising.
+    """
+    means, deviations, ratios = room[0], room[1], room[2]
+    size, widest, start = 0.0, 0.0, -np.inf
+    for k in range(len(mask)):
+        size, widest = max(size, abs(means[k]) + deviations[k]), widest + deviations[k]
+    if widest == 0 or not math.isfinite(widest):
+        share_among_best(means, mask, out)
+        out[0] += widest - widest  # NaN, if a deviation is
+        return
+    for k in range(len(mask)):
+        deviations[k] = max(deviations[k], 1e-9 * size + 1e-100)
+        start = max(start, means[k] - REACH * deviations[k]) if mask[k] else start
+    clear(out)
+    for _ in range(5 * len(mask)):
+        half = np.inf
+        for k in range(len(mask)):
+            if mask[k] and means[k] + REACH * deviations[k] > start:
+                half = min(half, REACH / 4 * deviations[k])
+        if half == np.inf:
+            break
+        for n in range(len(_NODES)):
+            x, mass = start + half * (1 + _NODES[n]), half * _WEIGHTS[n]
+            for k in range(len(mask)):
+                z, ratios[k] = (x - means[k]) / deviations[k], 0.0
+                if mask[k] and not z > REACH:
+                    below = 0.5 * math.erfc(-z * 0.5**0.5)
+                    mass, ratios[k] = mass * below, math.exp(-z * z / 2) / (below * deviations[k])
+            for k in range(len(mask)):
+                out[k] += mass * ratios[k]
+        start += 2 * half
+    total = out.sum()
+    for k in range(len(mask)):
+        out[k] /= total
+
+
+@compiled
+def independent_wins(means: Array, deviations: Array, mask: Array) -> Array:
+    out, room = np.empty(means.shape), np.empty((3, means.shape[2]))
+    for r, b in np.ndindex(means.shape[:2]):
+        for k in range(means.shape[2]):
+            room[0, k], room[1, k] = means[r, b, k], deviations[r, b, k]
+        write_wins(room, mask[r, b], out[r, b])
+    return out
