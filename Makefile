@@ -5,12 +5,15 @@ INSTALL := $(BIN)/pip install --constraint constraints.txt --editable
 # The test install leaves bytecode to the first import, and the tests start many processes.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test oldest gpu
+.PHONY: demo docs test oldest gpu
 
 demo: .venv/.product
 	$(BIN)/neucb compare --out results/demo
 
-test: .venv/.dev
+docs: .venv/.dev
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
+
+test: .venv/.dev docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -6,16 +6,37 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from neucb_experiments.offline.logs import read_log
     from neucb_experiments.offline.serving import TableAgent
+    from neucb_experiments.studies.plotting import (
+        plot_iqm,
+        plot_profile,
+        plot_regret,
+        plot_sweep,
+        plot_time,
+        plot_traces,
+    )
     from neucb_experiments.studies.report import report
     from neucb_experiments.studies.results import load_results
     from neucb_experiments.studies.runner import run_study
 
-__all__ = ["TableAgent", "load_results", "read_log", "report", "run_study"]
+__all__ = [
+    "TableAgent",
+    "load_results",
+    "plot_iqm",
+    "plot_profile",
+    "plot_regret",
+    "plot_sweep",
+    "plot_time",
+    "plot_traces",
+    "read_log",
+    "report",
+    "run_study",
+]
 
 # Imported on first use, so that `neucb --help` does not wait for torch.
 _HOMES = {
     "TableAgent": "offline.serving",
     "load_results": "studies.results",
+    **{name: "studies.plotting" for name in __all__ if name.startswith("plot_")},
     "read_log": "offline.logs",
     "report": "studies.report",
     "run_study": "studies.runner",

@@ -6,17 +6,21 @@ import shlex
 import shutil
 import sys
 import tomllib
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
 from sklearn.feature_extraction.text import HashingVectorizer
 
 from neucb_experiments.cli import main
-from neucb_experiments.studies.config import read_study
+from neucb_experiments.studies.config import read_study, shipped
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if path.stem != "routing"]
+APART = ("routing", "log_to_tensorboard")
+EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if path.stem not in APART]
 pytestmark = pytest.mark.filterwarnings("ignore::neucb_envs.DataWarning")
 
 
@@ -25,6 +29,8 @@ def scratch(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    yield
+    pyplot.close("all")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -52,12 +58,14 @@ def test_example(path, capsys, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(ROOT.glob("examples/studies/*.toml")), ids=lambda path: path.name
+    "path", [*shipped().values(), *ROOT.glob("examples/studies/*.toml")], ids=lambda path: path.name
 )
 def test_study_file_is_valid(path, openml_server, shared, tmp_path):
-    path = tmp_path / path.relative_to(ROOT)
-    for name in ("jester", "financial"):
+    path = Path(shutil.copy(path, tmp_path / "examples" / "studies"))
+    for name in ("jester", "financial", "yeast"):
         shutil.copy(shared / "data" / "rewards" / f"{name}.parquet", path.parent)
+    scores = {f"model {i}": np.linspace(0, i, 20) for i in range(1, 12)}
+    pd.DataFrame(scores | {"x": np.arange(20) % 7 / 3}).to_parquet(path.parent / "routing.parquet")
     listed = tomllib.loads(path.read_text())
     assert len(read_study(path).cells) == len(listed["envs"]) * len(listed["agents"])
 
@@ -69,3 +77,15 @@ def test_the_routing_example_on_counts_of_words(shared):
     compare = runpy.run_path(ROOT / "examples" / "routing.py")["compare"]
     oracle, single, uniform, learner = compare(bench, words, ["RandomAgent", "LinTS"]).values()
     assert oracle > single > uniform and learner > uniform + 0.02
+
+
+def test_the_tensorboard_example_writes_events_that_read_back():
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    result = runpy.run_path(ROOT / "examples" / "log_to_tensorboard.py")["result"]
+    events, rounds = EventAccumulator("results/tensorboard").Reload(), result.regret.shape[1]
+    assert rounds < 2000
+    for name, values in {"regret": result.regret, **result.traces}.items():
+        steps, means = zip(*((event.step, event.value) for event in events.Scalars(name)))
+        assert list(steps) == list(range(100, rounds + 1, 100))
+        np.testing.assert_allclose(means, values.reshape(3, -1, 100).mean((0, 2)), rtol=1e-5)

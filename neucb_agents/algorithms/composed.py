@@ -119,7 +119,7 @@ class ComposedAgent(Agent):
     def _bonus(self, x: Tensor) -> Tensor | None:
         if self._plays_best_score:
             bonus = self.scores(x) - self._model.predict(x)
-        elif (bonus := self._rule._bonus(self._model, x)) is None:  # type: ignore[assignment]
+        elif (bonus := self._rule._bonus(self._model, x)) is None:
             return None
         return bonus * abs(self._scale.numbers(self.stack.replicas)[1])
 

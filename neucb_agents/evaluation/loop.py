@@ -57,8 +57,7 @@ def evaluate(
     if not (callback is None or callable(callback)):
         raise ValueError(f"callback must be a function, not {callback!r}")
     count = env.num_envs if isinstance(env, VectorEnv) else None
-    arms = env.single_action_space if count else env.action_space
-    tracer = Tracer(agent, arms, count or 1, traces) if traces else None
+    tracer = Tracer(agent, env, traces) if traces else None
     with shown(progress, type(agent).__name__, horizon) as tell:
         record = Record(agent, count, horizon, log, Listeners(tell, callback, callback_every))
         first = env.reset(seed=seed)

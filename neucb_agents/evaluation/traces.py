@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+from gymnasium.vector import VectorEnv
 from scipy.special import entr
 
 from neucb_agents.core.agent import Agent
@@ -13,11 +14,12 @@ from neucb_agents.core.settings import unknown
 class Tracer:
     """``wanted`` is some names, or True for all that the agent has."""
 
-    def __init__(self, agent: Any, space: Any, runs: int, wanted: Any) -> None:
+    def __init__(self, agent: Any, env: Any, wanted: Any) -> None:
         names = [wanted] if isinstance(wanted, str) else wanted
         if names is not True and not isinstance(names, Collection):
             raise ValueError(f"traces must be True or a list of names, not {wanted!r}")
-        self._agent, self._space, self._runs = agent, space, runs
+        self._agent, self._runs = agent, env.num_envs if isinstance(env, VectorEnv) else 1
+        self._space: Any = getattr(env, "single_action_space", env.action_space)
         self._names: Any = None if names is True else list(names)
 
     def measure(self, obs: Any, action: Any, reward: Any, mask: Any) -> dict[str, np.ndarray]:

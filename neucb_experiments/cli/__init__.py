@@ -18,14 +18,15 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parsers() -> dict[str, argparse.ArgumentParser]:
+    """Each subcommand's, and the whole command's under "neucb"."""
     parser = _Parser(prog="neucb", description="Compare contextual bandit agents.")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, text: str) -> Any:
         return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
 
-    command("list", "Show the environments, adversaries and agents.")
+    command("list", "Show the environments, adversaries, agents and shipped studies.")
 
     compare = command("compare", "Compare agents on one environment or table.")
     compare.add_argument("--env", metavar="ID", help="with any arguments: Shuttle,scaling=unit")
@@ -39,8 +40,12 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each run")
 
     run = command("run", "Run a study file, or finish one.")
-    run.add_argument("study", metavar="STUDY.toml")
+    run.add_argument("study", metavar="STUDY", help="a TOML file, or a name from neucb list")
     run.add_argument("--out", metavar="DIR", required=True, help="the study's folder")
+
+    copy = command("copy", "Copy a shipped study's file, to edit it.")
+    copy.add_argument("name", metavar="NAME", help="see neucb list")
+    copy.add_argument("to", nargs="?", default=".", metavar="PATH", help="default: here")
 
     command("report", "Write a study's report again.").add_argument("folder", metavar="DIR")
 
@@ -65,7 +70,11 @@ def _parser() -> argparse.ArgumentParser:
         where = sub.add_mutually_exclusive_group()
         where.add_argument("--workers", type=int, metavar="N", help="default: one a core or GPU")
         where.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler")
-    return parser
+    return {"neucb": parser, **commands.choices}
+
+
+def command_helps() -> dict[str, str]:
+    return {parser.prog: parser.format_help() for parser in _parsers().values()}
 
 
 def _add_reading_flags(group: Any) -> None:
@@ -80,7 +89,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exit with 0, with 1 if a run failed, with 2 for bad input, or with 130 on Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no room for Greek
         sys.stdout.reconfigure(errors="replace")
-    options = _parser().parse_args(argv)
+    options = _parsers()["neucb"].parse_args(argv)
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # for agents named module:Class
     try:

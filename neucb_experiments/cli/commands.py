@@ -5,16 +5,19 @@ import re
 import time
 import tomllib
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from neucb_agents.algorithms.registry import AGENTS
+from neucb_agents.core.settings import unknown
 from neucb_envs.adversaries import ADVERSARIES
 from neucb_envs.data.reading import READING_ARGUMENTS
 from neucb_envs.registration import ENTRIES
 from neucb_experiments.cli.compiling import exercise
 from neucb_experiments.studies import sb3
+from neucb_experiments.studies.config import shipped
 from neucb_experiments.studies.report import report
 from neucb_experiments.studies.runner import run_study
 
@@ -25,6 +28,9 @@ def do_list(options: Namespace) -> int:
         "Adversaries": {name: _first_line(owner) for name, owner in ADVERSARIES.items()},
         "Agents": {name: _first_line(owner) for name, owner in AGENTS.items()}
         | dict.fromkeys(sb3.DEFAULTS, "From Stable-Baselines3, with the sb3 extra."),
+        "Studies": {
+            name: tomllib.loads(p.read_text("utf-8"))["title"] for name, p in shipped().items()
+        },
     }
     for title, entries in sections.items():
         print(title, *(f"  {name:<29}{text}" for name, text in entries.items()), "", sep="\n")
@@ -47,6 +53,16 @@ def do_compare(options: Namespace) -> int:
 
 def do_run(options: Namespace) -> int:
     return _run(options.study, options)
+
+
+def do_copy(options: Namespace) -> int:
+    if (source := shipped().get(options.name)) is None:
+        raise unknown("study", options.name, shipped())
+    target = Path(options.to, source.name) if Path(options.to).is_dir() else Path(options.to)
+    with target.open("xb") as file:  # never over a file that may have been edited
+        file.write(source.read_bytes())
+    print(target)
+    return 0
 
 
 def do_report(options: Namespace) -> int:

@@ -9,10 +9,10 @@ from neucb_agents import Log
 from neucb_agents.core.settings import flatten
 from neucb_agents.ope.intervals import bounded_interval, reward_bounds
 from neucb_experiments.offline.recommendation import Assessment, Recommendation
-from neucb_experiments.reports.document import Document
+from neucb_experiments.reports.comparisons import value_chart
+from neucb_experiments.reports.document import Document, Section
 from neucb_experiments.reports.fonts import font_notes
-from neucb_experiments.reports.plots import interval_plot
-from neucb_experiments.reports.tables import Table, figure, interval, pairs
+from neucb_experiments.reports.tables import Table, csv_bytes, figure, interval, pairs
 from neucb_experiments.studies.cache_key import describe, versions
 
 _GAIN = ("gain", "gain_low", "gain_high")
@@ -59,20 +59,20 @@ def log_document(
     about = [[label, pairs(describe(flatten(values)))] for label, values in settings.items()]
     about.append(["Versions", pairs(versions())])
     points = [(row.agent, row.value, row.value_low, row.value_high) for row in rows]
+    plot = value_chart(points, "Mean reward a round, with 95% intervals").files("png", "pdf")
+    values = Table("Values", ["Agent", "Method", "Value", "95% interval"], every, text_columns=2)
+    used = Table("Used", ["Agent", "Settings"], about, text_columns=2)
     return Document(
         title="Off-policy evaluation",
         alerts=[*recommendation.alerts, *font_notes(summary.agent)],
-        plot_name="value",
-        plot=interval_plot(points, "Mean reward a round, with 95% intervals"),
-        tables=[main],
         legend=_LEGEND,
-        details={
-            "Every estimator": [
-                Table("Values", ["Agent", "Method", "Value", "95% interval"], every, text_columns=2)
-            ],
-            "Settings and versions": [Table("Used", ["Agent", "Settings"], about, text_columns=2)],
-        },
-        frames={"summary": summary},
+        sections=[
+            Section("Values", [main], {"A plot of the table": plot["png"]}),
+            Section("Every estimator", [values], folded=True),
+            Section("Settings and versions", [used], folded=True),
+        ],
+        printed=[main],
+        files={"summary.csv": csv_bytes(summary)} | {f"value.{k}": v for k, v in plot.items()},
     )
 
 

@@ -12,7 +12,7 @@ from neucb_experiments.offline.logs import TableLog
 from neucb_experiments.offline.recommendation import Assessment, recommend
 from neucb_experiments.offline.report import log_document
 from neucb_experiments.offline.serving import TableAgent
-from neucb_experiments.studies.agents import StudyAgent, read_agent
+from neucb_experiments.studies.agents import StudyAgent, read_agents
 from neucb_experiments.studies.config import read_entries
 
 _CHUNK = 4096
@@ -22,7 +22,7 @@ def select(
     log: TableLog, agents: list[dict[str, Any]], out: str | os.PathLike, seed: int, device: str
 ) -> int:
     """Write the report and any recommended agent to ``out``; return 1 if an agent failed."""
-    study_agents = read_entries("agents", agents, read_agent)
+    study_agents = read_entries("agents", agents, read_agents)
     if len(log) < 20:
         raise ValueError(f"A log of {len(log)} rows is too small to tell anything")
     learners = {entry.label: _build(entry, log, seed, device) for entry in study_agents}
@@ -57,7 +57,7 @@ def select(
 
 
 def _build(entry: StudyAgent, log: Log, seed: int, device: str) -> Agent:
-    if not issubclass(entry.owner, Agent) or entry.grid:
+    if not issubclass(entry.owner, Agent) or entry.grid[0]:
         raise ValueError(f"{entry.label} must be a subclass of neucb_agents.Agent, with no grid")
     low, high = float(log.rewards.min()), float(log.rewards.max())
     reward_range = (0.0, 1.0) if low >= 0 and high <= 1 else (low, high + (high == low))

@@ -1,15 +1,14 @@
 """Writes a report's files, and prints its main tables."""
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import jinja2
-import pandas as pd
 from rich.console import Console
 
 from neucb_agents.saving.atomic import write_atomically
-from neucb_experiments.reports.tables import Table, csv_bytes, markdown_text
+from neucb_experiments.reports.tables import Table, markdown_text
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("neucb_experiments.reports"), autoescape=True, trim_blocks=True
@@ -17,25 +16,37 @@ _TEMPLATES = jinja2.Environment(
 
 
 @dataclass
+class Section:
+    """``images`` are PNG files by what they show. A ``folded`` section is only in the page."""
+
+    title: str
+    tables: list[Table] = field(default_factory=list)
+    images: dict[str, bytes] = field(default_factory=dict)
+    note: str = ""
+    folded: bool = False
+
+
+@dataclass
 class Document:
-    """``alerts`` come first, ``legend`` explains the tables, and ``details`` start folded."""
+    """``alerts`` come first, ``legend`` explains the tables, and the terminal gets ``printed``."""
 
     title: str
     alerts: list[str]
-    plot_name: str
-    plot: dict[str, bytes]
-    tables: list[Table]
     legend: str
-    details: dict[str, list[Table]]
-    frames: dict[str, pd.DataFrame]
+    sections: list[Section]
+    printed: list[Table]
+    files: dict[str, bytes]
 
     def write(self, folder: Path) -> None:
-        files = {f"{name}.csv": csv_bytes(frame) for name, frame in self.frames.items()}
-        files |= {f"{self.plot_name}.{kind}": content for kind, content in self.plot.items()}
-        notes = [markdown_text(note) + "\n" for note in (self.legend, *self.alerts)]
-        files["summary.md"] = "\n".join([*(t.markdown() for t in self.tables), *notes]).encode()
-        files["summary.tex"] = "\n".join(table.latex() for table in self.tables).encode()
-        files["report.html"] = self._html().encode()
+        shown = [section for section in self.sections if not section.folded]
+        tables = [table for section in shown for table in section.tables]
+        texts = [self.legend, *(section.note for section in shown if section.tables), *self.alerts]
+        notes = [markdown_text(text) + "\n" for text in texts if text]
+        files = dict(self.files)
+        files["summary.md"] = "\n".join([*(t.markdown() for t in tables), *notes]).encode()
+        files["summary.tex"] = "\n".join(table.latex() for table in tables).encode()
+        page = _TEMPLATES.get_template("report.html.jinja")
+        files["report.html"] = page.render(document=self, base64=base64.b64encode).encode()
         for name, content in files.items():
             write_atomically(folder / name, content)
 
@@ -43,13 +54,9 @@ class Document:
         console = Console(markup=False, highlight=False, emoji=False)
         if not console.is_terminal:
             console.width = 160
-        for table in self.tables:
+        for table in self.printed:
             console.print(table.terminal())
         console.print(self.legend.replace("Bold", "A star"), style="dim")
         for alert in self.alerts:
             console.print(alert, style="yellow", soft_wrap=True)
         console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
-
-    def _html(self) -> str:
-        image = base64.b64encode(self.plot["png"]).decode()
-        return _TEMPLATES.get_template("report.html.jinja").render(document=self, image=image)

@@ -1,11 +1,18 @@
 """A study's figures: intervals over seeds, paired comparisons, ranks and grid results."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 
 LEAST_SEEDS = 5
 """With fewer, a test tells almost nothing apart, so no agent is marked."""
+
+NEAR = 0.1
+"""A tie's mean is within this share of the best's, or within the best's own deviation."""
+
+_FURTHER = ("percent", "final_regret", "reward")
 
 
 def half_width(values: np.ndarray) -> np.ndarray:
@@ -15,47 +22,70 @@ def half_width(values: np.ndarray) -> np.ndarray:
     return stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
 
 
+def measure_of(runs: pd.DataFrame) -> str:
+    """What one env's agents are compared by: regret, or reward if it gives none."""
+    return "reward" if runs.regret.isna().all() and runs.reward.notna().any() else "regret"
+
+
+def costs_by_agent(runs: pd.DataFrame) -> dict[str, np.ndarray]:
+    """On one env, in the order of the seeds. Less is better."""
+    costs = runs.regret if measure_of(runs) == "regret" else -runs.reward
+    return {agent: own.to_numpy() for agent, own in costs.groupby(runs.agent, sort=False)}
+
+
 def summarize(runs: pd.DataFrame) -> pd.DataFrame:
     """A row for each env and agent. Figures cover finished runs; ``failed`` counts the rest."""
-    tuning = runs[runs.phase == "tune"]
+    runs = runs.reindex(columns=runs.columns.union(["point", "sweep", *_FURTHER]))
+    failed = runs[(runs.phase == "tune") & (runs.status != "ok")].value_counts(["env", "agent"])
     rows = []
     for env, on_env in runs[runs.phase == "report"].groupby("env", sort=False):
-        by_agent = dict(iter(on_env.groupby("agent", sort=False)))
-        paired = _against_best({agent: g.regret.to_numpy() for agent, g in by_agent.items()})
-        for agent, group in by_agent.items():
-            tuned = tuning[(tuning.env == env) & (tuning.agent == agent)]
+        percents = on_env.groupby("agent", sort=False).percent.mean()
+        paired = _against_best(costs_by_agent(on_env), percents)
+        for agent, group in on_env.groupby("agent", sort=False):
             about = {"env": env, "agent": agent, "settings": group.settings.iloc[0]}
-            counts = {"failed_tuning": int((tuned.status != "ok").sum())}
-            rows.append(about | _figures(group) | counts | paired[agent])
+            counts = {"failed_tuning": int(failed.get((env, agent), 0))}
+            place = {"measure": measure_of(on_env), **group.iloc[0][["point", "sweep"]]}
+            rows.append(about | _figures(group) | counts | paired[agent] | _further(group) | place)
     return pd.DataFrame(rows)
+
+
+def _spread(values: pd.Series, name: str) -> dict[str, float]:
+    mean, half = values.mean(), float(half_width(values.dropna().to_numpy()))
+    figures = {"mean": mean, "low": mean - half, "high": mean + half, "std": values.std()}
+    return {f"{name}_{key}": value for key, value in figures.items()}
 
 
 def _figures(group: pd.DataFrame) -> dict[str, float]:
     finished = group[group.status == "ok"]
-    mean, half = finished.regret.mean(), float(half_width(finished.regret.to_numpy()))
     return {
         "seeds": len(group),
-        "regret_mean": mean,
-        "regret_low": mean - half,
-        "regret_high": mean + half,
-        "regret_std": finished.regret.std(),
-        "regret_median": finished.regret.median() if len(finished) else np.nan,
+        **_spread(finished.regret, "regret"),
+        "regret_median": finished.regret.median() if finished.regret.count() else np.nan,
         "regret_worst": finished.regret.max(),
         "seconds": finished.seconds.mean(),
         "failed": len(group) - len(finished),
     }
 
 
-def _against_best(regrets: dict[str, np.ndarray]) -> dict[str, dict[str, float]]:
-    """Each agent's seed-by-seed gap to the one with the least mean.
+def _further(group: pd.DataFrame) -> dict[str, float]:
+    return {key: value for name in _FURTHER for key, value in _spread(group[name], name).items()}
+
+
+def _against_best(costs: dict[str, np.ndarray], percents: pd.Series) -> dict[str, dict[str, Any]]:
+    """Each agent's gap to the best, on the seeds that both have played.
 
     An agent ties with the best unless a two-sided paired t-test, Holm-corrected over the env's
-    agents, tells them apart at 5%. An agent with a failed run is not compared and ranks last.
+    agents, tells them apart at 5%. Since its own variance could see to that, its mean must also be
+    near. An agent with a failed run is not compared and ranks last.
     """
-    means = pd.Series({agent: values.mean() for agent, values in regrets.items()})
+    means = pd.Series({agent: values.mean() for agent, values in costs.items()})
+    if percents.notna().all():  # the same order, but fair to an agent with fewer seeds
+        means = percents.where(means.notna())
     ranks = means.rank(na_option="bottom")
-    gaps = {agent: values - regrets[ranks.idxmin()] for agent, values in regrets.items()}
-    raw = pd.Series({agent: _p_value(gap) for agent, gap in gaps.items()}).dropna().sort_values()
+    best = costs[ranks.idxmin()]
+    near = max(NEAR * abs(best.mean()), best.std(ddof=1) if len(best) > 1 else 0)
+    gaps = {agent: paired_gaps(values, best) for agent, values in costs.items()}
+    raw = pd.Series({agent: p_value(gap) for agent, gap in gaps.items()}).dropna().sort_values()
     raw = raw.drop(ranks.idxmin(), errors="ignore")
     holm = (raw * np.arange(len(raw), 0, -1)).cummax().clip(upper=1)
     return {
@@ -65,19 +95,23 @@ def _against_best(regrets: dict[str, np.ndarray]) -> dict[str, dict[str, float]]
             "gap_high": gap.mean() + float(half_width(gap)),
             "p_value": holm.get(agent, np.nan),
             "ties_best": len(gap) >= LEAST_SEEDS
-            and bool(holm.get(agent, 0) >= 0.05 or not gap.any()),
+            and bool(gap.mean() <= near and (holm.get(agent, 0) >= 0.05 or not gap.any())),
             "rank": ranks[agent],
         }
         for agent, gap in gaps.items()
     }
 
 
-def _p_value(gaps: np.ndarray) -> float:
+def paired_gaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return first[: len(second)] - second[: len(first)]
+
+
+def p_value(gaps: np.ndarray) -> float:
     if len(gaps) < 2 or np.isnan(gaps).any():
         return np.nan
-    if not gaps.std():
+    if not (error := gaps.std(ddof=1) / np.sqrt(len(gaps))):
         return float(not gaps.any())
-    return stats.ttest_1samp(gaps, 0).pvalue
+    return 2 * special.stdtr(len(gaps) - 1, -abs(gaps.mean()) / error)
 
 
 def mean_ranks(summary: pd.DataFrame) -> pd.DataFrame:
@@ -92,6 +126,12 @@ def grid_results(runs: pd.DataFrame) -> pd.DataFrame:
     keys = ["env", "agent", "point"]
     winners = set(runs.loc[runs.phase == "report", keys].itertuples(index=False, name=None))
     return pd.DataFrame(
-        dict(zip(keys, key)) | _figures(group) | {"winner": key in winners}
+        dict(zip(keys, key))
+        | _figures(group)
+        | {
+            "winner": key in winners,
+            "reward_mean": group.reward.mean(),
+            "sweep": group.sweep.iloc[0],
+        }
         for key, group in runs[runs.phase == "tune"].groupby(keys, sort=False)
     )

@@ -1,11 +1,14 @@
 """One table, written for the terminal, Markdown and LaTeX. Users' text stays text in each."""
 
+import itertools
 import json
+import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 import rich.box
 import rich.table
@@ -26,6 +29,7 @@ _LATEX = LATEX_ESCAPE_RULES | {
     "–": "--",
     "\n": " ",
 }
+_LATEX_COLUMNS = 8
 
 
 @dataclass
@@ -37,6 +41,11 @@ class Table:
     rows: list[list[str]]
     bold: set[int] = field(default_factory=set)
     text_columns: int = 1
+    bold_cells: set[tuple[int, int]] = field(default_factory=set)
+    """Rows and columns. In a ``bold`` row, the name and the first figure are."""
+
+    def is_bold(self, row: int, column: int) -> bool:
+        return (row in self.bold and column < 2) or (row, column) in self.bold_cells
 
     def terminal(self) -> rich.table.Table:
         table = rich.table.Table(title=Text(self.title), box=rich.box.SIMPLE_HEAD, pad_edge=False)
@@ -51,6 +60,8 @@ class Table:
         return f"### {markdown_text(self.title)}\n\n{self._text('pipe', markdown_text, '**{}**')}\n"
 
     def latex(self) -> str:
+        if len(self.header) > _LATEX_COLUMNS:
+            return "\n".join(part.latex() for part in self._parts())
         body = self._text("latex_raw", _latex, r"\textbf{{{}}}")
         start = [r"\begin{table}", r"\centering", rf"\caption{{{_latex(self.title)}}}"]
         return "\n".join([*start, body, r"\end{table}", ""])
@@ -59,11 +70,23 @@ class Table:
     def sides(self) -> list[Any]:
         return ["left" if n < self.text_columns else "right" for n in range(len(self.header))]
 
+    def _parts(self) -> Iterator[Self]:
+        """Tables that fit a page's width. Each repeats the first column."""
+        count = math.ceil((len(self.header) - 1) / (_LATEX_COLUMNS - 1))
+        for number, own in enumerate(np.array_split(range(1, len(self.header)), count), 1):
+            columns, places = (
+                [0, *own],
+                itertools.product(range(len(self.rows)), range(1 + len(own))),
+            )
+            header, *rows = ([row[c] for c in columns] for row in (self.header, *self.rows))
+            bold = {(r, c) for r, c in places if self.is_bold(r, columns[c])}
+            yield type(self)(f"{self.title} ({number} of {count})", header, rows, bold_cells=bold)
+
     def _text(self, style: str, escape: Callable[[str], str], bold: str) -> str:
-        """In one of tabulate's styles, with the name and first figure of each bold row marked."""
+        """In one of tabulate's styles."""
         header, *rows = (list(map(escape, row)) for row in (self.header, *self.rows))
-        for number in self.bold:
-            rows[number][:2] = map(bold.format, rows[number][:2])
+        for number, row in enumerate(rows):
+            row[:] = (bold.format(c) if self.is_bold(number, n) else c for n, c in enumerate(row))
         return tabulate(
             rows, header, style, disable_numparse=True, colalign=self.sides if rows else None
         )
@@ -79,7 +102,7 @@ def _latex(text: str) -> str:
 
 def csv_bytes(frame: pd.DataFrame) -> bytes:
     safe = frame.map(lambda cell: spreadsheet_text(cell) if isinstance(cell, str) else cell)
-    return safe.to_csv(index=False).encode()
+    return safe.rename(columns=spreadsheet_text).to_csv(index=False).encode()
 
 
 def figure(value: float) -> str:
@@ -97,3 +120,7 @@ def pairs(settings: str | dict[str, Any]) -> str:
     """Settings, or their JSON, as ``key=value, …``."""
     values = json.loads(settings) if isinstance(settings, str) else settings
     return ", ".join(f"{key}={str(value)[:80]}" for key, value in values.items())
+
+
+def labelled(name: str, settings: dict[str, Any]) -> str:
+    return f"{name} ({pairs(settings)})" if settings else name

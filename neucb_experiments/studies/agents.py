@@ -1,10 +1,8 @@
 """An agent of a study: its class, its fixed settings and its grid."""
 
 import inspect
-import itertools
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from neucb_agents import Agent, make
@@ -17,14 +15,16 @@ from neucb_agents.core.settings import (
     per_replica_keys,
     resolve,
     unknown,
+    whole,
 )
-from neucb_experiments.studies import sb3
+from neucb_experiments.studies import sb3, sweeps
 from neucb_experiments.studies.cache_key import describe, digest, versions
 from neucb_experiments.studies.envs import StudyEnv
 from neucb_experiments.studies.footprint import peak_bytes, state_bytes
 from neucb_experiments.studies.sources import sources_of
 
 _RESERVED = {"seed", "device", "dtype", "on_divergence"}
+_KEYS = ("grid", "label", "seeds", "sweep")
 MAX_GRID = 10_000
 
 
@@ -49,22 +49,28 @@ class StudyAgent:
     label: str
     owner: type
     given: dict[str, Any]
-    grid: dict[str, list[Any]]
+    grid: list[dict[str, Any]]
+    """The points to tune over. Without a grid there is one, which is empty."""
+
+    most_seeds: int | None = None
+    swept: dict[str, Any] = field(default_factory=dict)
 
     def candidates(self, env: StudyEnv, device: str) -> list[Candidate]:
-        points = [dict(zip(self.grid, values)) for values in itertools.product(*self.grid.values())]
         is_ours = self.owner in AGENTS.values() or sb3.is_algorithm(self.owner)
         name = self.owner.__name__ if is_ours else describe(self.owner)
-        return [self._candidate(env, device, name, point) for point in points]
+        return [self._candidate(env, device, name, point) for point in self.grid]
+
+    def seeds_on(self, env: StudyEnv) -> range:
+        return env.seeds[: self.most_seeds]
 
     def runs_on(self, env: StudyEnv) -> int:
-        points = math.prod(map(len, self.grid.values()))
-        return len(env.seeds) + (points > 1) * points * len(env.tuning_seeds)
+        points = len(self.grid)
+        return len(self.seeds_on(env)) + (points > 1) * points * len(env.tuning_seeds)
 
     def sources(self) -> dict[str, str]:
         """The user's modules behind it, with their hashes."""
-        values = [self.owner, *self.given.values(), *itertools.chain(*self.grid.values())]
-        return sources_of(values)
+        tried = {id(value): value for point in self.grid for value in point.values()}
+        return sources_of([self.owner, *self.given.values(), *tried.values()])
 
     def _candidate(self, env: StudyEnv, device: str, name: str, point: dict[str, Any]) -> Candidate:
         settings = self.given | point
@@ -93,7 +99,8 @@ class StudyAgent:
         return Candidate(config, describe(point), settings, described, device, **packing)
 
 
-def read_agent(entry: dict[str, Any]) -> StudyAgent:
+def read_agents(entry: dict[str, Any]) -> list[StudyAgent]:
+    """One agent, or one for each point of its ``sweep``."""
     if "name" not in entry:
         raise ValueError(f"an agent needs a name, but has only: {', '.join(entry) or 'nothing'}")
     name, grid = entry.pop("name"), entry.pop("grid", {})
@@ -104,19 +111,18 @@ def read_agent(entry: dict[str, Any]) -> StudyAgent:
     if not isinstance(owner, type):
         raise ValueError(f"{name} is not a class")
     label = str(entry.pop("label", owner.__name__))
-    if not isinstance(grid, Mapping):
-        raise ValueError("grid must be a table, such as grid = { nu = [0.1, 0.01] }")
-    if issubclass(owner, Agent):
-        entry, grid = _dotted(entry), _dotted(grid)
-    for key, values in grid.items():
-        if not (isinstance(values, list | tuple) and values) or key in entry:
-            raise ValueError(f"grid.{key} must be a list of values, and not also a fixed setting")
-    if (points := math.prod(map(len, grid.values()))) > MAX_GRID:
-        raise ValueError(f"the grid has {points:,} points, over the limit of {MAX_GRID:,}")
-    for key in _RESERVED & {*entry, *grid}:
-        raise ValueError(f"{key} is set by the study, not by an agent's entry")
-    _check_settings(owner, entry | {key: values[0] for key, values in grid.items()})
-    return StudyAgent(label, owner, entry, dict(grid))
+    own = inspect.signature(owner).parameters  # a user's class may have settings of these names
+    sweep = {} if "sweep" in own else entry.pop("sweep", {})
+    seeds = None if "seeds" in own else entry.pop("seeds", None)
+    seeds = None if seeds is None else whole("seeds", seeds, 1)
+    entry, agents = _dotted(entry) if issubclass(owner, Agent) else entry, []
+    for swept in sweeps.points("sweep", sweep, entry, sweeps.MAX_SWEEP):
+        tuned = sweeps.points("grid", grid, given := entry | swept, MAX_GRID)
+        for key in _RESERVED & {*given, *tuned[0]}:
+            raise ValueError(f"{key} is set by the study, not by an agent's entry")
+        _check_settings(owner, given | tuned[0])
+        agents.append(StudyAgent(label, owner, given, tuned, seeds, describe(swept)))
+    return agents
 
 
 def _dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -129,16 +135,14 @@ def _dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def _check_settings(owner: type, settings: dict[str, Any]) -> None:
     if issubclass(owner, Agent):
-        resolve(owner, settings, also=("grid", "label"))
+        resolve(owner, settings, also=_KEYS)
         return
     if not sb3.is_algorithm(owner) and not (hasattr(owner, "act") and hasattr(owner, "update")):
         raise ValueError(f"{owner.__name__} needs the methods act and update")
     signature = inspect.signature(owner)
     if not any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values()):
         for key in settings.keys() - signature.parameters.keys():
-            raise unknown(
-                f"{owner.__name__} setting", key, [*signature.parameters, "grid", "label"]
-            )
+            raise unknown(f"{owner.__name__} setting", key, [*signature.parameters, *_KEYS])
     try:
         signature.bind(None, None, **settings, **takes_seed(owner, 0))
     except TypeError as error:

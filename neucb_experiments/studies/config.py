@@ -5,7 +5,7 @@ import sys
 import tomllib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,16 +13,24 @@ from typing import Any
 from neucb_agents.core.settings import resolve, setting, unknown
 from neucb_agents.core.stack import find_device
 from neucb_envs.data.text import decode
-from neucb_experiments.studies.agents import Candidate, StudyAgent, read_agent
-from neucb_experiments.studies.envs import Schedule, StudyEnv, read_env
+from neucb_experiments.reports.tables import labelled
+from neucb_experiments.studies.agents import Candidate, StudyAgent, read_agents
+from neucb_experiments.studies.envs import Schedule, StudyEnv, read_envs
 
 MAX_RUNS, MAX_ROUNDS = 1_000_000, 10_000_000_000
 
 
-class _Top(Schedule):
-    title = setting("Cumulative regret")
-    device = setting("cpu")
-    bands = setting("interval", choices=("interval", "std"))
+class TopKeys(Schedule):
+    title = setting("Cumulative regret", doc="The report's heading.")
+    device = setting("cpu", doc="Where the agents run.")
+    bands = setting("interval", choices=("interval", "std"), doc='Or "std": what the plot shades.')
+    tuning = setting(
+        "each", choices=("each", "shared"), doc='Or "shared": a grid has one winner for all envs.'
+    )
+    traces = setting(False, doc="Store and plot what each agent shows of its inside. It is slow.")
+    last_rounds = setting(
+        None, kind=int, at_least=1, doc="The rounds that final regret covers. None is a tenth."
+    )
 
 
 @dataclass(frozen=True)
@@ -36,19 +44,29 @@ class Cell:
 
 @dataclass(frozen=True)
 class Study:
-    title: str
-    bands: str
-    device: str
+    options: dict[str, Any]
+    """The keys at the top of the file that are not an env's."""
+
     cells: list[Cell]
+    baselines: dict[str, Cell]
+    """A uniform player on each env that gives regret, by the env's label."""
+
+
+def shipped() -> dict[str, Path]:
+    """The study files that come with the package, by name."""
+    return {path.stem: path for path in sorted(Path(__file__).with_name("shipped").glob("*.toml"))}
 
 
 def read_study(source: str | os.PathLike | Mapping[str, Any]) -> Study:
-    """A study from a TOML file, whose folder its paths start from, or from the same as a dict."""
+    """A study from a TOML file, whose folder its paths start from, or from the same as a dict.
+
+    A name such as ``paper1`` stands for a shipped file, unless a file has that path.
+    """
     if isinstance(source, Mapping):
         return _check(dict(source), Path())
     path = Path(source)
-    if not path.is_file():
-        raise ValueError(f"There is no study file at {path}")
+    if not path.is_file() and (path := shipped().get(str(source), path)) == Path(source):
+        raise ValueError(f"There is no study file at {path}. We ship: {', '.join(shipped())}")
     if (folder := str(path.parent.resolve())) not in sys.path:
         sys.path.append(folder)  # for agents named module:Class
     with _at(str(path)):
@@ -56,22 +74,30 @@ def read_study(source: str | os.PathLike | Mapping[str, Any]) -> Study:
 
 
 def _check(data: dict[str, Any], folder: Path) -> Study:
-    valid = [*resolve(_Top, {}), "envs", "agents"]
+    valid = [*resolve(TopKeys, {}), "envs", "agents"]
     for key in data.keys() - valid:
         raise unknown("key", key, valid)
     envs, agents = data.pop("envs", None), data.pop("agents", None)
-    top = resolve(_Top, data)
+    top = resolve(TopKeys, data)
     find_device(top["device"], here=False)
     schedule = {key: top[key] for key in resolve(Schedule, {})}
-    study_agents = read_entries("agents", agents, read_agent)
-    study_envs = read_entries("envs", envs, lambda entry: read_env(schedule | entry, folder))
+    study_agents = read_entries("agents", agents, read_agents)
+    study_envs = read_entries("envs", envs, lambda entry: read_envs(entry, schedule, folder))
+    for env in study_envs if top["traces"] else ():
+        env.identity["traces"] = True  # traced runs take longer, so they are kept apart
     _check_size(study_envs, study_agents)
     cells = []
     for env in study_envs:
         for agent in study_agents:
             with _at(f"{agent.label} on {env.label}"):
                 cells.append(Cell(env, agent, agent.candidates(env, top["device"])))
-    return Study(top["title"], top["bands"], top["device"], cells)
+    (uniform,) = read_agents({"name": "RandomAgent"})
+    baselines = {}
+    for env in study_envs:
+        with suppress(ValueError):  # its spaces may suit only a user's agent
+            if env.recipe.gives_regret:
+                baselines[env.label] = Cell(env, uniform, uniform.candidates(env, "cpu"))
+    return Study({key: top[key] for key in top if key not in schedule}, cells, baselines)
 
 
 def _check_size(envs: list[StudyEnv], agents: list[StudyAgent]) -> None:
@@ -85,15 +111,18 @@ def _check_size(envs: list[StudyEnv], agents: list[StudyAgent]) -> None:
 def read_entries(name: str, entries: Any, make: Callable[[dict[str, Any]], Any]) -> list[Any]:
     if not (isinstance(entries, list) and entries and all(isinstance(e, Mapping) for e in entries)):
         raise ValueError(f"A study needs at least one [[{name}]] table")
-    made = []
+    groups = []
     for number, entry in enumerate(entries, 1):
         with _at(f"{name}[{number}]"):
-            made.append(make(dict(entry)))
+            groups.append(make(dict(entry)))
     # Entries of one kind are told apart by their settings, unless the user labelled them.
-    counts = Counter(item.label for item in made)
-    for item, entry in zip(made, entries):
-        if counts[item.label] > 1 and "label" not in entry and item.given:
-            item.label += f" ({', '.join(f'{key}={value}' for key, value in item.given.items())})"
+    counts = Counter((group[0].label, *group[0].swept) for group in groups)
+    for group, entry in zip(groups, entries):
+        is_vague = counts[group[0].label, *group[0].swept] > 1 and "label" not in entry
+        for item in group:
+            fixed = {key: value for key, value in item.given.items() if key not in item.swept}
+            item.label = labelled(labelled(item.label, fixed if is_vague else {}), item.swept)
+    made = [item for group in groups for item in group]
     for label, count in Counter(item.label for item in made).items():
         if count > 1:
             raise ValueError(f"Two {name} are both called {label!r}: remove one, or set its label")

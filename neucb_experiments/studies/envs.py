@@ -2,8 +2,9 @@
 
 import copy
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,12 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 import neucb_envs
 from neucb_agents.core.env_attributes import read_attribute
-from neucb_agents.core.settings import Setting, resolve, setting, unknown
+from neucb_agents.core.settings import resolve, setting
 from neucb_envs.data.reading import READING_ARGUMENTS
 from neucb_envs.registration import ENTRIES, ENTRY_POINT
+from neucb_experiments.studies import sweeps
 from neucb_experiments.studies.cache_key import describe, digest
+from neucb_experiments.studies.env_lookup import find_spec, find_wrappers
 from neucb_experiments.studies.sources import sources_of
 
 FIRST_TUNING_SEED = 1_000_000
@@ -33,12 +36,14 @@ MAX_HORIZON = 100_000_000
 class Schedule:
     """Set for the whole study, or for one env."""
 
-    seeds = setting(20, at_least=1, at_most=FIRST_TUNING_SEED)
-    tuning_seeds = setting(3, at_least=1, at_most=FIRST_TUNING_SEED)
-    horizon = setting(None, kind=int, at_least=1, at_most=MAX_HORIZON)
-    delay = setting(0, at_least=0)
-    update_every = setting(1, at_least=1)
-    time_limit = setting(None, kind=float, above=0, at_most=1e8)
+    seeds = setting(20, at_least=1, at_most=FIRST_TUNING_SEED, doc="Reported: seeds 0 to n − 1.")
+    tuning_seeds = setting(
+        3, at_least=1, at_most=FIRST_TUNING_SEED, doc="Grids are tuned on seeds from 1,000,000."
+    )
+    horizon = setting(None, kind=int, at_least=1, at_most=MAX_HORIZON, doc="None is the env's.")
+    delay = setting(0, at_least=0, doc="A reward is ready this many rounds late.")
+    update_every = setting(1, at_least=1, doc="Ready rewards are handed over this often.")
+    time_limit = setting(None, kind=float, above=0, at_most=1e8, doc="Seconds for each run.")
 
 
 @dataclass
@@ -51,15 +56,18 @@ class Recipe:
     """``evaluate``'s horizon, delay and update_every."""
 
     time_limit: float | None
+    wrappers: list[partial[Any]]
+    gives_regret: bool
 
     def make(self, dataset: Any, count: int | None = None) -> Any:
         loaded = {} if dataset is None else {_LOADED_AS.get(self.spec.name, "data"): dataset}
         arguments: Any = self.arguments | loaded
         if count is None:
-            return gym.make(self.spec, **arguments)
+            return _wrapped(gym.make(self.spec, **arguments), self.wrappers)
         # Gymnasium's own vector envs take a list of seeds, which a native one may not.
-        mode = None if self.spec.entry_point == ENTRY_POINT else "sync"
-        return gym.make_vec(self.spec, count, mode, **arguments)
+        if self.spec.entry_point == ENTRY_POINT and not self.wrappers:
+            return gym.make_vec(self.spec, count, **arguments)
+        return gym.make_vec(self.spec, count, "sync", wrappers=self.wrappers, **arguments)
 
 
 @dataclass
@@ -73,17 +81,30 @@ class StudyEnv:
     identity: dict[str, Any]
     sources: dict[str, str]
     instance: Any = field(repr=False)
+    swept: dict[str, Any] = field(default_factory=dict)
 
 
-def read_env(entry: dict[str, Any], folder: Path) -> StudyEnv:
+def read_envs(entry: dict[str, Any], schedule: dict[str, Any], folder: Path) -> list[StudyEnv]:
+    """One env, or one for each point of its ``grid``."""
+    grid = entry.pop("grid") if isinstance(entry.get("grid"), Mapping) else {}
+    envs = []
+    for point in sweeps.points("grid", grid, entry, sweeps.MAX_SWEEP):
+        envs.append(env := _read_env(schedule | sweeps.nested(entry, point), folder))
+        env.swept = describe(point)
+    return envs
+
+
+def _read_env(entry: dict[str, Any], folder: Path) -> StudyEnv:
     schedule = resolve(Schedule, {key: entry.pop(key) for key in resolve(Schedule, {})})
     if isinstance(schedule["time_limit"], tuple):
         raise ValueError("time_limit must be one number of seconds")
     if "id" not in entry:
         raise ValueError(f"an env needs an id, but has only: {', '.join(entry) or 'nothing'}")
-    spec = _find_spec(Setting("", str).check("id", entry.pop("id")))
+    spec, wrappers = find_spec(entry.pop("id")), find_wrappers(entry.pop("wrappers", []))
     label, name = entry.pop("label", None), spec.id.rpartition("/")[2].removesuffix("-v0")
     given = {key: value for key, value in entry.items() if isinstance(value, str | int | float)}
+    if wrappers:
+        given["wrappers"] = "+".join(getattr(w.func, "__name__", "…") for w in wrappers)
     is_ours = spec.namespace == "neucb" and spec.name in ENTRIES
     for key in _PATHS if is_ours else ["data"]:
         if isinstance(entry.get(key), str | Path):
@@ -94,7 +115,7 @@ def read_env(entry: dict[str, Any], folder: Path) -> StudyEnv:
     if "render_mode" in entry:
         raise ValueError("A study renders nothing: remove render_mode")
     try:
-        env = gym.make(spec, **entry)
+        env = _wrapped(gym.make(spec, **entry), wrappers)
     except (gym.error.Error, ImportError) as error:
         raise ValueError(str(error)) from error
     horizon = schedule["horizon"] or read_attribute(env, "horizon")
@@ -102,9 +123,8 @@ def read_env(entry: dict[str, Any], folder: Path) -> StudyEnv:
         raise ValueError(f"{spec.id} has no horizon of its own: set one")
     dataset = read_attribute(env, "dataset") if is_ours else None
     identity, code = {"id": spec.id}, [] if is_ours else _code(env, spec)
-    if code:
+    if code := [*code, *wrappers]:
         identity["code"] = digest(describe(code))
-    _require_regret(env, spec.id)
     if dataset is not None:
         arguments = spec.kwargs | entry
         entry = {key: value for key, value in arguments.items() if key not in _SOURCE_ARGUMENTS}
@@ -122,12 +142,18 @@ def read_env(entry: dict[str, Any], folder: Path) -> StudyEnv:
         given=given,
         seeds=range(schedule["seeds"]),
         tuning_seeds=range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + schedule["tuning_seeds"]),
-        recipe=Recipe(spec, entry, loop, schedule["time_limit"]),
+        recipe=Recipe(spec, entry, loop, schedule["time_limit"], wrappers, _gives_regret(env)),
         dataset=dataset,
         identity=identity | describe(entry) | loop,
         sources=sources_of([*code, *entry.values()]),
         instance=env,
     )
+
+
+def _wrapped(env: Any, wrappers: list[partial[Any]]) -> Any:
+    for wrapper in wrappers:
+        env = wrapper(env)
+    return env
 
 
 def _code(env: Any, spec: EnvSpec) -> list[Any]:
@@ -139,24 +165,6 @@ def _code(env: Any, spec: EnvSpec) -> list[Any]:
     return [*code, spec.kwargs, spec.additional_wrappers, spec.max_episode_steps]
 
 
-def _require_regret(env: Any, name: str) -> None:
+def _gives_regret(env: Any) -> bool:
     space, mask = copy.deepcopy(env.action_space), env.reset(seed=0)[1].get("action_mask")
-    if "regret" not in env.step(space.sample(mask))[-1]:
-        raise ValueError(f"A study needs an env that gives info['regret'], and {name} does not")
-
-
-def _find_spec(name: str) -> EnvSpec:
-    """``Shuttle`` is short for ``neucb/Shuttle-v0``, and ``module:id`` imports the module first."""
-    module, _, bare = name.rpartition(":")
-    if module:
-        try:
-            import_module(module)
-        except ImportError as error:
-            raise ValueError(f"Cannot find the env {name!r}: {error}") from error
-    short = bare.removeprefix("neucb/").removesuffix("-v0")
-    if bare not in gym.registry and short in ENTRIES:
-        return gym.spec(f"neucb/{short}-v0")
-    versions = [s for s in gym.registry.values() if bare in (s.id, s.id.rpartition("-v")[0])]
-    if not versions:
-        raise unknown("env", bare, gym.registry) if module else unknown("env", short, ENTRIES)
-    return max(versions, key=lambda spec: spec.version or 0)
+    return "regret" in env.step(space.sample(mask))[-1]

@@ -1,6 +1,7 @@
 """Packs runs into jobs, and plays one job."""
 
 import gc
+import json
 import random
 import time
 import warnings
@@ -14,11 +15,12 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from neucb_agents import Agent, evaluate, make
+from neucb_agents import Agent, Result, evaluate, make
 from neucb_agents.algorithms.registry import takes_seed
 from neucb_agents.core.monitor import ScaleWarning
 from neucb_agents.core.persistence import mixes_replicas
 from neucb_envs import Dataset
+from neucb_experiments.reports.curves import windowed
 from neucb_experiments.studies import sb3
 from neucb_experiments.studies.agents import Candidate
 from neucb_experiments.studies.cache_key import digest, versions
@@ -41,6 +43,7 @@ class Job:
     runs: list[tuple[Candidate, int]]
     versions: dict[str, str]
     sources: dict[str, str]
+    traces: bool
 
     def singly(self) -> list["Job"]:
         return [replace(self, runs=[one]) for one in self.runs]
@@ -50,11 +53,15 @@ class Job:
         return [replace(self, runs=runs) for runs in (self.runs[:middle], self.runs[middle:])]
 
     def failures(self, message: str) -> list[Run]:
-        return [Run(c.config, seed, "error", message, 0.0, np.empty(0)) for c, seed in self.runs]
+        return [Run(c.config, seed, "error", message, 0.0) for c, seed in self.runs]
 
 
 def pack(
-    cell: Cell, candidates: list[Candidate], seeds: Iterable[int], done: Container[tuple[str, int]]
+    cell: Cell,
+    candidates: list[Candidate],
+    seeds: Iterable[int],
+    done: Container[tuple[str, int]],
+    traces: bool = False,
 ) -> Iterator[Job]:
     """Jobs for the runs not yet done. Their borders depend on the study alone."""
     alike: dict[str, list[tuple[Candidate, int]]] = defaultdict(list)
@@ -68,7 +75,7 @@ def pack(
         size = max(1, min(most, int(budget // first.size))) if first.size else 1
         for start in range(0, len(runs), size):
             if todo := [(c, s) for c, s in runs[start : start + size] if (c.config, s) not in done]:
-                yield Job(cell.agent.owner, cell.env.recipe, todo, versions(), sources)
+                yield Job(cell.agent.owner, cell.env.recipe, todo, versions(), sources, traces)
 
 
 def play(job: Job, dataset: Dataset | None) -> list[Run]:
@@ -82,7 +89,7 @@ def play(job: Job, dataset: Dataset | None) -> list[Run]:
     smaller = []
     try:
         with threadpool_limits(1), ended_after(job.recipe.time_limit), _noting() as notes:
-            regret, seconds = _regret(job, dataset)
+            result = _result(job, dataset)
     except (Exception, SystemExit) as error:
         if len(job.runs) == 1:
             return job.failures(f"{type(error).__name__}: {error}")
@@ -94,17 +101,19 @@ def play(job: Job, dataset: Dataset | None) -> list[Run]:
         gc.collect()
         torch.cuda.empty_cache()
         return [run for one in smaller for run in play(one, dataset)]
-    advice = "It diverged: lower training.learning_rate, or scale the contexts"
-    return [
-        Run(
-            c.config,
-            seed,
-            *(("ok", ". ".join(notes)) if ok else ("diverged", advice)),
-            seconds,
-            curve,
-        )
-        for (c, seed), curve, ok in zip(job.runs, regret, np.isfinite(regret).all(1))
-    ]
+    return [_run(job, result, place, ". ".join(notes)) for place in range(len(job.runs))]
+
+
+def _run(job: Job, result: Result, place: int, notes: str) -> Run:
+    (candidate, seed), reward = job.runs[place], result.rewards[place]
+    regret = np.empty(0) if result.regret is None else result.regret[place]
+    status, message = "ok", notes
+    if not np.isfinite(regret if len(regret) else reward).all():
+        status = "diverged"
+        message = "It diverged: lower training.learning_rate, or scale the contexts"
+    traces = {name: windowed(values[place]).tolist() for name, values in result.traces.items()}
+    seconds = result.seconds / len(job.runs)
+    return Run(candidate.config, seed, status, message, seconds, regret, reward, json.dumps(traces))
 
 
 @contextmanager
@@ -125,8 +134,8 @@ def _noting() -> Iterator[list[str]]:
         yield notes
 
 
-def _regret(job: Job, dataset: Dataset | None) -> tuple[np.ndarray, float]:
-    """Each run's regret in each round, and its share of the seconds."""
+def _result(job: Job, dataset: Dataset | None) -> Result:
+    """Its seconds count the making of the agent too."""
     (first, seed), loop = job.runs[0], job.recipe.loop
     seeds: Any = seed
     if issubclass(job.owner, Agent):
@@ -140,18 +149,15 @@ def _regret(job: Job, dataset: Dataset | None) -> tuple[np.ndarray, float]:
         seed_global(seed)
     started = time.perf_counter()
     if sb3.is_algorithm(job.owner):
-        regret = sb3.learn(job.owner, env, loop["horizon"], seed, first.device, first.settings)[
-            None
-        ]
+        result = sb3.learn(job.owner, env, loop["horizon"], seed, first.device, first.settings)
     else:
         agent = make(job.owner, env, **settings)
-        result = evaluate(agent, env, seed=seeds, **loop)  # type: ignore[arg-type]
+        result = evaluate(agent, env, seed=seeds, traces=job.traces, **loop)  # type: ignore[arg-type]
         if len(job.runs) > 1 and mixes_replicas(agent):  # so that ``play`` takes them one by one
             raise ValueError("While it played, the agent made something that its replicas share")
-        if result.regret is None:
-            raise ValueError("The env stopped giving info['regret']")
-        regret = result.regret
-    return regret, (time.perf_counter() - started) / len(job.runs)
+    if result.regret is None and job.recipe.gives_regret:
+        raise ValueError("The env stopped giving info['regret']")
+    return replace(result, seconds=time.perf_counter() - started)
 
 
 def _warm_up(owner: type, env: Any, settings: dict[str, Any], horizon: int) -> None:

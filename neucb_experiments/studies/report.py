@@ -2,21 +2,29 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from neucb_experiments.reports.document import Document
-from neucb_experiments.reports.fonts import font_notes
-from neucb_experiments.reports.plots import Curves, regret_plot
+from neucb_experiments.reports import aggregates, comparisons, study_tables
+from neucb_experiments.reports.charts import Chart
+from neucb_experiments.reports.columns import with_settings
+from neucb_experiments.reports.curves import regret_chart, traces_chart
+from neucb_experiments.reports.document import Document, Section
 from neucb_experiments.reports.statistics import grid_results, mean_ranks, summarize
-from neucb_experiments.reports.tables import Table, figure, interval, pairs
+from neucb_experiments.reports.tables import Table, csv_bytes, pairs
+from neucb_experiments.studies.alerts import alerts_of
 from neucb_experiments.studies.results import StudyResults
 
 _LEGEND = (
-    "Regret is cumulative; time is seconds a run. Bold marks the best agent, and any that a paired"
-    " t-test over seeds cannot tell from it (5%, Holm-corrected; needs 5 seeds)."
+    "Regret is cumulative, final regret is that of a round over the last {}, and time is seconds a"
+    " run. Bold marks the best agent, and any whose mean is near and that a paired t-test over"
+    " seeds cannot tell from it (5%, Holm-corrected; needs 5 seeds)."
 )
+_ACROSS = (
+    "Each env weighs the same. Intervals are from a bootstrap of the runs within each env. A win is"
+    " by a paired t-test at 5%, uncorrected."
+)
+_OPTIONAL = ("grid.csv", "wins.csv")
 
 
 def report(folder: str | os.PathLike, *, show: bool = False) -> pd.DataFrame:
@@ -25,102 +33,95 @@ def report(folder: str | os.PathLike, *, show: bool = False) -> pd.DataFrame:
 
 
 def write_report(results: StudyResults, folder: Path, show: bool) -> pd.DataFrame:
-    manifest, runs = results.manifest, results.frame()
-    summary, grid = summarize(runs), grid_results(runs)
-    ranks = mean_ranks(summary)
-    curves: Curves = {}
-    for cell in manifest["cells"]:
-        finished = [run.regret for run in results.reported(cell) if run.status == "ok"]
-        curves.setdefault(cell["env"], {})[cell["agent"]] = finished
-    horizons = {cell["env"]: cell["env_settings"]["horizon"] for cell in manifest["cells"]}
-    tables = [_env_table(env, horizons[env], summary[summary.env == env]) for env in horizons]
-    if len(tables) > 1:
-        rows = [[r.agent, f"{r.mean_rank:.2f}", str(r.ties_best)] for r in ranks.itertuples()]
-        tables.append(Table("Across envs", ["Agent", "Mean rank", "Best or tied on"], rows))
-    document = Document(
-        title=manifest["title"],
-        alerts=[
-            *_failures(runs),
-            *_notes(runs),
-            *_edge_warnings(results),
-            *font_notes([*summary.env, *summary.agent]),
-        ],
-        plot_name="regret",
-        plot=regret_plot(curves, manifest["bands"]),
-        tables=tables,
-        legend=_LEGEND,
-        details={"Grid results": _grid_tables(grid), "Settings and versions": _about(results)},
-        frames={"summary": summary, "ranks": ranks, **({"grid": grid} if len(grid) else {})},
+    manifest, every, runs = results.manifest, results.frame(), results.reported()
+    summary, grid = summarize(every), grid_results(every)
+    last = (
+        f"{manifest['last_rounds']:,} rounds" if manifest["last_rounds"] else "tenth of the rounds"
     )
+    legend = _LEGEND.format(last)
+    legend += " Times include the traces." * manifest["traces"]
+    document = Document(manifest["title"], alerts_of(results, every), legend, [], [], {})
+    _add_envs(document, manifest, runs, summary)
+    _add_trends(document, runs)
+    _add_across(document, runs, summary)
+    if len(grid):
+        document.sections.append(
+            Section("Grid results", study_tables.grid_tables(grid), folded=True)
+        )
+        document.files["grid.csv"] = csv_bytes(with_settings(grid))
+    document.sections.append(Section("Settings and versions", _about(results), folded=True))
+    summary = with_settings(summary).drop(columns=["point", "sweep"])
+    document.files["summary.csv"] = csv_bytes(summary)
     document.write(folder)
-    if not len(grid):
-        (folder / "grid.csv").unlink(missing_ok=True)  # an earlier study's
+    for name in set(_OPTIONAL) - document.files.keys():
+        (folder / name).unlink(missing_ok=True)  # an earlier study's
     if show:
         document.show(folder)
     return summary
 
 
-def _env_table(env: str, horizon: int, summary: pd.DataFrame) -> Table:
-    rows: Any = list(summary.sort_values("rank", kind="stable").itertuples())
-    return Table(
-        f"{env}: {horizon:,} rounds, {rows[0].seeds} seed(s)",
-        ["Agent", "Regret", "95% interval", "Worst", "Gap to best", "Time"],
-        [
-            [
-                row.agent + (f" ({row.failed} of {row.seeds} runs missing)" if row.failed else ""),
-                figure(row.regret_mean),
-                interval(row.regret_low, row.regret_high),
-                figure(row.regret_worst),
-                interval(row.gap_low, row.gap_high) if row.gap_to_best else "–",
-                f"{row.seconds:.2f}" if row.failed < row.seeds else "–",
-            ]
-            for row in rows
-        ],
-        bold={number for number, row in enumerate(rows) if row.ties_best},
-    )
+def _add_envs(
+    document: Document, manifest: dict, runs: pd.DataFrame, summary: pd.DataFrame
+) -> None:
+    horizons = {cell["env"]: cell["env_settings"]["horizon"] for cell in manifest["cells"]}
+    together = regret_chart(runs, manifest["bands"]).files("png", "pdf")
+    document.files |= {f"regret.{kind}": content for kind, content in together.items()}
+    for env, own in runs.groupby("env", sort=False):
+        table = study_tables.env_table(
+            f"{env}: {horizons[env]:,} rounds", summary[summary.env == env]
+        )
+        image = (
+            together["png"] if len(horizons) == 1 else _png(regret_chart(own, manifest["bands"]))
+        )
+        document.sections.append(Section(env, [table], {"The curves": image}))
+        document.printed.append(table)
+        if any(own.traces[own.status == "ok"]):
+            images = _panels(traces_chart(own, None))
+            document.sections.append(Section(f"{env}: traces", images=images, folded=True))
 
 
-def _failures(runs: pd.DataFrame) -> list[str]:
-    keys = ["env", "agent", "phase", "point", "message"]
-    alerts = []
-    for (env, agent, phase, point, message), group in runs[runs.status != "ok"].groupby(keys):
-        seeds = ", ".join(map(str, group.seed[:8])) + ", …" * (len(group) > 8)
-        where = f"{agent} on {env}" + (f", tuning {pairs(point)}" if phase == "tune" else "")
-        alerts.append(f"{where}: no result for {len(group)} run(s) (seed {seeds}). {message}")
-    return alerts
-
-
-def _notes(runs: pd.DataFrame) -> list[str]:
-    """What agents warned of, in runs that finished."""
-    noted = runs[(runs.status == "ok") & (runs.message != "")].drop_duplicates(["env", "agent"])
-    return [f"{row.agent} on {row.env}: {row.message}." for row in noted.itertuples()]
-
-
-def _edge_warnings(results: StudyResults) -> list[str]:
-    by_agent: dict[str, list[str]] = {}
-    for cell in results.manifest["cells"]:
-        if (winner := results.winner(cell)) and (edges := results.edges(cell)):
-            values = pairs({key: winner["point"][key] for key in edges})
-            by_agent.setdefault(cell["agent"], []).append(f"{cell['env']} ({values})")
-    return [
-        f"{agent}'s winner is at the edge of its grid, so a wider one may do better, on: "
-        + "; ".join(envs)
-        for agent, envs in by_agent.items()
+def _add_trends(document: Document, runs: pd.DataFrame) -> None:
+    """Regret against time and against each swept setting. They go before the envs, if many."""
+    sections = [
+        Section(f"Against {setting}", images=_panels(comparisons.sweep_chart(runs, setting)))
+        for setting in comparisons.swept_settings(runs)
     ]
+    if runs.agent[runs.status == "ok"].nunique() > 1:
+        sections.append(Section("Against time", images=_panels(comparisons.time_chart(runs))))
+    place = 0 if runs.env.nunique() > 1 else len(document.sections)
+    document.sections[place:place] = sections
 
 
-def _grid_tables(grid: pd.DataFrame) -> list[Table]:
-    tables = []
-    for (env, agent), group in grid.groupby(["env", "agent"], sort=False) if len(grid) else ():
-        points: Any = list(group.itertuples())
-        rows = [
-            [pairs(p.point), figure(p.regret_mean), figure(p.regret_worst), str(p.failed)]
-            for p in points
-        ]
-        title = f"{agent} on {env}, {points[0].seeds} tuning seed(s)"
-        winners = {number for number, point in enumerate(points) if point.winner}
-        tables.append(Table(title, ["Point", "Regret", "Worst", "Failed"], rows, winners))
-    return tables
+def _add_across(document: Document, runs: pd.DataFrame, summary: pd.DataFrame) -> None:
+    ranks = mean_ranks(summary).join(aggregates.interquartile_means(runs), on="agent")
+    matrix = study_tables.matrix_table("Cumulative regret, mean ± deviation", summary)
+    document.files["ranks.csv"] = csv_bytes(ranks)
+    document.files |= {"table.md": matrix.markdown().encode(), "table.tex": matrix.latex().encode()}
+    if runs.env.nunique() == 1:
+        return
+    wins = aggregates.wins(runs).loc[list(ranks.agent), list(ranks.agent)]
+    document.files["wins.csv"] = csv_bytes(wins.reset_index(names=""))
+    across = Section("Across envs", [study_tables.ranks_table(ranks)], note=_ACROSS)
+    across.tables += [study_tables.wins_table(wins)] if len(wins) > 1 else []
+    matrices = Section("Agents by envs", [matrix])
+    for name, title in (("percent", "Regret, % of uniform"), ("final_regret", "Final regret")):
+        if len(known := summary[summary.groupby("env")[f"{name}_mean"].transform("count") > 0]):
+            matrices.tables.append(study_tables.matrix_table(title, known, name))
+    if runs.percent.notna().any() and len(wins) > 1:
+        across.images = _panels(comparisons.iqm_chart(runs)) | _panels(
+            comparisons.profile_chart(runs)
+        )
+    document.sections[:0] = [across, matrices]
+    document.printed.append(across.tables[0])
+
+
+def _png(chart: Chart) -> bytes:
+    return chart.files("png")["png"]
+
+
+def _panels(chart: Chart) -> dict[str, bytes]:
+    """Each as an image of its own, so that the page can fit them to its width."""
+    return {key: _png(Chart({key: p}, chart.names, chart.note)) for key, p in chart.panels.items()}
 
 
 def _about(results: StudyResults) -> list[Table]:

@@ -3,13 +3,17 @@
 import json
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from neucb_experiments.reports.columns import with_settings
+from neucb_experiments.reports.curves import window_ends
 from neucb_experiments.studies.store import Run, Runs, Store
+
+Cell = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -18,32 +22,27 @@ class StudyResults:
 
     manifest: dict[str, Any]
     runs: Runs
+    _winners: dict[tuple[str, ...], int | None] = field(default_factory=dict)
 
     @classmethod
     def read(cls, folder: str | os.PathLike) -> Self:
         store = Store(folder)
-        return cls(store.read_manifest(), store.runs())
+        return cls(_upgraded(store.read_manifest()), store.runs("uniform") | store.runs())
 
-    def lookup(self, candidate: dict[str, Any] | None, seeds: list[int]) -> list[Run]:
-        config = candidate["config"] if candidate else ""
-        absent = Run(config, 0, "unfinished", "It has not been run yet", np.nan, np.empty(0))
-        return [self.runs.get((config, seed), absent._replace(seed=seed)) for seed in seeds]
+    def lookup(self, config: str | None, seeds: list[int]) -> list[Run]:
+        absent = Run(config or "", 0, "unfinished", "It has not been run yet", np.nan)
+        return [self.runs.get((absent.config, s)) or absent._replace(seed=s) for s in seeds]
 
-    def winner(self, cell: dict[str, Any]) -> dict[str, Any] | None:
+    def winner(self, cell: Cell) -> dict[str, Any] | None:
         """The candidate with the fewest failures, then the least regret; None while tuning."""
-        ranks = []
-        for candidate in cell["candidates"]:
-            runs = self.lookup(candidate, cell["tuning_seeds"])
-            if any(run.status == "unfinished" for run in runs):
-                return None
-            totals = np.array([run.total for run in runs])
-            ranks.append((np.isnan(totals).sum(), np.nansum(totals)))
-        return cell["candidates"][ranks.index(min(ranks))]
+        is_shared = self.manifest["tuning"] == "shared"
+        key = (cell["agent"],) if is_shared else (cell["agent"], cell["env"])
+        if key not in self._winners:
+            peers = (c for c in self.manifest["cells"] if c["agent"] == cell["agent"])
+            self._winners[key] = self._best_place(list(peers) if is_shared else [cell])
+        return None if (place := self._winners[key]) is None else cell["candidates"][place]
 
-    def reported(self, cell: dict[str, Any]) -> list[Run]:
-        return self.lookup(self.winner(cell), cell["seeds"])
-
-    def edges(self, cell: dict[str, Any]) -> list[str]:
+    def edges(self, cell: Cell) -> list[str]:
         """The settings whose winning value is the least or greatest number of its grid."""
         winner, edges = self.winner(cell), []
         for key, value in winner["point"].items() if winner else ():
@@ -53,37 +52,113 @@ class StudyResults:
         return edges
 
     def rows(self) -> Iterator[tuple[dict[str, Any], Run]]:
+        """Each run, after its place in the study and its figures."""
         for cell in self.manifest["cells"]:
             phases = [("tune", c, cell["tuning_seeds"]) for c in cell["candidates"]]
             for phase, candidate, seeds in [*phases, ("report", self.winner(cell), cell["seeds"])]:
-                about = {"env": cell["env"], "agent": cell["agent"], "phase": phase}
+                about, candidate = {"env": cell["env"], "agent": cell["agent"]}, candidate or {}
+                about["phase"] = phase
                 for key in ("point", "settings"):
-                    about[key] = json.dumps(candidate[key] if candidate else {}, ensure_ascii=False)
-                for run in self.lookup(candidate, seeds):
-                    yield about | {"seed": run.seed}, run
+                    about[key] = json.dumps(candidate.get(key, {}), ensure_ascii=False)
+                uniform = np.mean(
+                    [r.total("regret") for r in self.lookup(cell["uniform"], seeds)] or 0
+                )
+                sweep = json.dumps(cell["sweep"], ensure_ascii=False)
+                for run in self.lookup(candidate.get("config"), seeds):
+                    yield about | self._figures(run, float(uniform)) | {"sweep": sweep}, run
 
     def frame(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            about
-            | {"status": r.status, "message": r.message, "regret": r.total, "seconds": r.seconds}
-            for about, r in self.rows()
-        )
+        return pd.DataFrame(about for about, _ in self.rows())
+
+    def reported(self) -> pd.DataFrame:
+        """The reported runs, with the ``curve`` of their regret or reward, and their ``traces``."""
+        rows = []
+        for about, run in self.rows():
+            if about["phase"] == "report":
+                curve = run.regret if len(run.regret) else run.reward
+                rows.append(about | {"curve": curve, "traces": json.loads(run.traces)})
+        return pd.DataFrame(rows)
+
+    def _figures(self, run: Run, uniform: float) -> dict[str, Any]:
+        last = self.manifest["last_rounds"] or max(1, len(run.regret) // 10)
+        regret = run.total("regret")
+        return {
+            "seed": run.seed,
+            "status": run.status,
+            "message": run.message,
+            "regret": regret,
+            "seconds": run.seconds,
+            "reward": run.total("reward"),
+            "percent": 100 * regret / uniform if uniform > 0 else np.nan,
+            "final_regret": np.nan if np.isnan(regret) else float(run.regret[-last:].mean()),
+        }
+
+    def _best_place(self, cells: list[Cell]) -> int | None:
+        """Over several envs, the least geometric mean of the ratios to each one's best."""
+        if len(cells[0]["candidates"]) == 1:
+            return 0
+        failures = shortfalls = np.zeros(len(cells[0]["candidates"]))
+        for cell in cells:
+            runs = [self.lookup(c["config"], cell["tuning_seeds"]) for c in cell["candidates"]]
+            if any(run.status == "unfinished" for own in runs for run in own):
+                return None
+            totals = pd.DataFrame([run.total(cell["measure"]) for run in own] for own in runs)
+            costs = totals.mean(axis=1) * (1 if cell["measure"] == "regret" else -1)
+            unit = max(abs(costs.min()), 1e-3 * costs.abs().max(), 1e-300)  # the best may be 0
+            shortfalls = shortfalls + np.log1p((costs - costs.min()) / unit).fillna(0).to_numpy()
+            failures = failures + totals.isna().sum(axis=1).to_numpy()
+        return int(np.lexsort((shortfalls, failures))[0])
 
 
-def load_results(folder: str | os.PathLike, curves: bool = False) -> pd.DataFrame:
+def _upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 has no sweeps, and a uniform player only if the study named one."""
+    if manifest["format"] > 1:
+        return manifest
+    cells = manifest["cells"]
+    uniform = {c["env"]: c["candidates"][0]["config"] for c in cells if c["agent"] == "RandomAgent"}
+    plain = {"sweep": {"env": {}, "agent": {}}, "measure": "regret"}
+    cells = [cell | plain | {"uniform": uniform.get(cell["env"])} for cell in cells]
+    return manifest | {"tuning": "each", "traces": False, "last_rounds": None, "cells": cells}
+
+
+def load_results(
+    folder: str | os.PathLike, curves: bool = False, traces: bool = False
+) -> pd.DataFrame:
     """A study's runs as a tidy frame: a row for each run, or with ``curves`` for each round.
 
-    ``phase`` is "tune" or "report", ``point`` and ``settings`` are JSON, and ``regret`` is
-    cumulative. A run whose ``status`` is not "ok" has NaN for its regret.
+    ``phase`` is "tune" or "report". ``regret`` and ``reward`` are cumulative, and NaN unless
+    ``status`` is "ok". ``point``, ``settings`` and ``sweep`` are JSON, and each tuned or swept
+    setting also has a column. With ``traces`` there is a row for each ``trace`` and window of
+    rounds, with its last ``round`` and its mean ``value``.
     """
-    results = StudyResults.read(folder)
-    runs = results.frame()
-    if not curves:
-        return runs
-    lines = [r.regret if r.status == "ok" else np.array([np.nan]) for _, r in results.rows()]
-    texts = dict.fromkeys(runs.select_dtypes(exclude="number"), "category")
-    rounds = runs.astype(texts).loc[runs.index.repeat(list(map(len, lines)))]
-    return rounds.reset_index(drop=True).assign(
-        round=np.concatenate([np.arange(1, len(line) + 1) for line in lines]),
-        regret=np.concatenate([line.cumsum(dtype=np.float64) for line in lines]),
-    )
+    if curves and traces:
+        raise ValueError("Ask for curves or for traces, not both")
+    abouts, runs = zip(*StudyResults.read(folder).rows())
+    frame = with_settings(pd.DataFrame(abouts))
+    if not (curves or traces):
+        return frame
+    parts = list(map(_curves if curves else _traces, runs))
+    texts = dict.fromkeys(frame.select_dtypes(exclude="number"), "category")
+    rows = frame.astype(texts).loc[frame.index.repeat([len(part["round"]) for part in parts])]
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return rows.reset_index(drop=True).assign(**columns)
+
+
+def _curves(run: Run) -> dict[str, np.ndarray]:
+    count = max(len(run.regret), len(run.reward)) if run.status == "ok" else 1
+    found = {"round": np.arange(1, count + 1)}
+    for name in ("regret", "reward"):
+        is_known = not np.isnan(run.total(name))
+        found[name] = getattr(run, name).cumsum(dtype=float) if is_known else np.full(count, np.nan)
+    return found
+
+
+def _traces(run: Run) -> dict[str, np.ndarray]:
+    lines = json.loads(run.traces)
+    lines |= {f"share:{arm}": line for arm, line in enumerate(zip(*lines.pop("share", ())))}
+    ends = window_ends(len(run.reward))
+    return {
+        "trace": np.repeat(np.array(list(lines), object), len(ends)),
+        "round": np.tile(ends, len(lines)),
+        "value": np.ravel(list(lines.values())),
+    }

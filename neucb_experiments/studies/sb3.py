@@ -5,6 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from neucb_agents import Result
 from neucb_experiments.studies.envs import StudyEnv
 
 # An action has no effect on later rewards, hence gamma = 0.
@@ -42,11 +43,11 @@ def check(env: StudyEnv) -> None:
 class _RecordRegret(gym.Wrapper):
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
-        self.regret: list[float] = []
+        self.rounds: list[tuple[float, float]] = []
 
     def step(self, action: Any) -> Any:
         outcome = super().step(action)
-        self.regret.append(outcome[-1]["regret"])
+        self.rounds.append((float(outcome[1]), outcome[-1].get("regret", np.nan)))
         return outcome
 
 
@@ -62,12 +63,13 @@ def _renamed(env: Any) -> gym.Env:
 
 def learn(
     owner: Any, env: gym.Env, horizon: int, seed: int, device: str, settings: dict[str, Any]
-) -> np.ndarray:
-    """The regret of each round. PPO finishes its last rollout past the horizon, uncounted."""
+) -> Result:
+    """PPO finishes its last rollout past the horizon, uncounted."""
     is_dict = isinstance(env.observation_space, gym.spaces.Dict)
     recorder = _RecordRegret(_renamed(env) if is_dict else gym.wrappers.FlattenObservation(env))
     policy = "MultiInputPolicy" if is_dict else "MlpPolicy"
     if owner.__name__ == "DQN":
         settings = {"buffer_size": horizon} | settings
     owner(policy, recorder, seed=seed, device=device, **settings).learn(horizon)
-    return np.array(recorder.regret[:horizon])
+    rewards, regret = np.array(recorder.rounds[:horizon]).T[:, None]
+    return Result(rewards, None if np.isnan(regret).all() else regret, np.zeros(1, bool), 0.0)

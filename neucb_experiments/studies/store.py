@@ -1,5 +1,7 @@
 """A study's folder: ``study.json`` says what was asked, and ``runs/*.parquet`` hold what was run.
 
+``uniform/*.parquet`` hold a uniform player's runs, of which regrets are given as a percentage.
+
 Every file appears whole or not at all, and a job's file is named by its content's keys, so an
 interrupted command or two at once leave nothing to repair.
 """
@@ -17,7 +19,8 @@ import pyarrow.parquet as pq
 from neucb_agents.saving.atomic import write_atomically
 from neucb_experiments.studies.cache_key import digest
 
-FORMAT = 1
+FORMAT = 2
+_CURVES = ("regret", "reward")
 _SCHEMA = pa.schema(
     {
         "config": pa.string(),
@@ -26,6 +29,8 @@ _SCHEMA = pa.schema(
         "message": pa.string(),
         "seconds": pa.float64(),
         "regret": pa.large_list(pa.float32()),
+        "reward": pa.large_list(pa.float32()),
+        "traces": pa.string(),
     },
     metadata={"format": str(FORMAT)},
 )
@@ -39,11 +44,17 @@ class Run(NamedTuple):
     status: str
     message: str
     seconds: float
-    regret: np.ndarray
+    regret: np.ndarray = np.empty(0)
+    """Of each round, as is ``reward``. Either is empty if the env or the format has none."""
 
-    @property
-    def total(self) -> float:
-        return float(self.regret.sum(dtype=np.float64)) if self.status == "ok" else np.nan
+    reward: np.ndarray = np.empty(0)
+    traces: str = "{}"
+    """JSON: each trace's means over windows of rounds."""
+
+    def total(self, measure: str) -> float:
+        """Of "regret" or "reward"."""
+        curve = getattr(self, measure)
+        return float(curve.sum(dtype=np.float64)) if self.status == "ok" and len(curve) else np.nan
 
 
 Runs = dict[tuple[str, int], Run]
@@ -71,17 +82,20 @@ class Store:
         _check_format(version, path)
         return manifest
 
-    def add(self, runs: list[Run]) -> None:
-        rows = [run._replace(regret=run.regret.astype(np.float32))._asdict() for run in runs]
+    def add(self, runs: list[Run], place: str = "runs") -> None:
+        rows = [
+            run._asdict() | {name: getattr(run, name).astype(np.float32) for name in _CURVES}
+            for run in runs
+        ]
         buffer = pa.BufferOutputStream()
         table = pa.Table.from_pylist(rows, _SCHEMA)
         pq.write_table(table, buffer, compression="zstd", write_page_checksum=True)
         name = digest([run[:3] for run in runs])
-        write_atomically(self.folder / "runs" / f"{name}.parquet", buffer.getvalue().to_pybytes())
+        write_atomically(self.folder / place / f"{name}.parquet", buffer.getvalue().to_pybytes())
 
-    def runs(self) -> Runs:
+    def runs(self, place: str = "runs") -> Runs:
         found: Runs = {}
-        for path in sorted(self.folder.glob("runs/*.parquet")):
+        for path in sorted(self.folder.glob(f"{place}/*.parquet")):
             for run in _read(path):
                 if (key := (run.config, run.seed)) not in found or found[key].status == "error":
                     found[key] = run
@@ -96,8 +110,11 @@ def _read(path: Path) -> list[Run]:
         warnings.warn(f"{path} is damaged, so its runs count as not done", stacklevel=2)
         return []
     _check_format(version, path)
-    curves = [curve.values.to_numpy() for curve in table["regret"]]
-    return [Run(**row, regret=c) for row, c in zip(table.drop("regret").to_pylist(), curves)]
+    names = [name for name in _CURVES if name in table.column_names]
+    return [
+        Run(**row, **{name: table[name][i].values.to_numpy() for name in names})
+        for i, row in enumerate(table.drop(names).to_pylist())
+    ]
 
 
 def _check_format(version: int, path: Path) -> None:

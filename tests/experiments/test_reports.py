@@ -4,8 +4,10 @@ import pytest
 from scipy import stats
 
 from neucb_experiments import run_study
+from neucb_experiments.reports.aggregates import interquartile_means, wins
 from neucb_experiments.reports.fonts import fonts_for
 from neucb_experiments.reports.statistics import mean_ranks, summarize
+from neucb_experiments.reports.tables import Table
 from tests.experiments.helpers import study
 
 
@@ -32,10 +34,50 @@ def test_intervals_and_paired_comparisons_against_scipy():
 
 def test_holm_never_tells_a_larger_p_value_apart_after_sparing_a_smaller():
     gaps = np.resize([1.0, -1.0], 12)
-    summary = summarize(runs(best=0 * gaps, a=gaps + 0.73, b=gaps + 0.7)).set_index("agent")
+    summary = summarize(runs(best=50 + 0 * gaps, a=gaps + 50.73, b=gaps + 50.7)).set_index("agent")
     least, next_least = (stats.ttest_1samp(gaps + shift, 0).pvalue for shift in (0.73, 0.7))
     assert least < next_least < 0.05 < 2 * least
     assert summary.p_value["b"] == pytest.approx(2 * least) and summary.ties_best.all()
+
+
+def test_a_poor_agent_is_not_bold_for_being_erratic():
+    best, erratic = np.arange(100.0, 106), np.array([100, 101, 102, 103, 104, 3000])
+    summary = summarize(runs(best=best, erratic=erratic))
+    assert summary.p_value[1] > 0.3 and summary.ties_best.tolist() == [True, False]
+
+
+def test_an_agent_with_fewer_seeds_is_compared_on_those():
+    many = np.array([10, 30, 20, 50, 40, 900, 800.0])
+    summary = summarize(runs(many=many, few=many[:5] + np.array([1, 2, 1, 2, 1])))
+    assert summary.gap_to_best.abs().max() == pytest.approx(1.4)
+
+
+def test_the_interquartile_mean_and_its_stratified_bootstrap_against_scipy():
+    table = np.random.default_rng(0).lognormal(np.arange(4)[:, None], 0.5, (4, 12))
+    frame = pd.concat(runs(a=row).assign(env=env, percent=row) for env, row in enumerate(table))
+    found = interquartile_means(frame.reset_index()).loc["a"]
+    assert found.iqm == pytest.approx(stats.trim_mean(table.ravel(), 0.25))
+    expected = stats.bootstrap(
+        tuple(table),
+        lambda *envs, axis: stats.trim_mean(np.concatenate(envs, axis), 0.25, axis),
+        method="percentile",
+        random_state=1,
+    )
+    assert (found.iqm_low, found.iqm_high) == pytest.approx(expected.confidence_interval, rel=0.02)
+    doubled = pd.concat([frame, frame[frame.env == 3]]).reset_index()  # more seeds, no more weight
+    assert interquartile_means(doubled).iqm["a"] == pytest.approx(found.iqm)
+
+
+def test_wins_count_only_clear_differences():
+    base, noise = np.arange(6.0), np.resize([1, -1.2], 6)
+    envs = [runs(a=base, b=base + gap + noise).assign(env=str(gap)) for gap in (9, 8, 0.3, -7)]
+    assert wins(pd.concat(envs, ignore_index=True)).to_numpy().tolist() == [[0, 2], [1, 0]]
+
+
+def test_a_wide_latex_table_is_cut_into_parts_that_keep_their_bold():
+    table = Table("T", list("abcdefghijk"), [list("ABCDEFGHIJK")], bold_cells={(0, 9)})
+    first, second = table.latex().split("(2 of 2)")
+    assert "textbf" not in first and r"\textbf{J}" in second and " A " in second
 
 
 def test_letters_get_a_font_that_has_them_or_a_note(tmp_path):

@@ -1,0 +1,129 @@
+"""Charts over the rounds, from runs that have a ``curve`` and ``traces``."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neucb_agents.core.settings import unknown
+from neucb_experiments.reports.charts import COLOURS, Chart, legend, look, plain_numbers
+from neucb_experiments.reports.statistics import half_width, measure_of
+from neucb_experiments.reports.tables import figure
+
+_POINTS, _WINDOWS = 400, 100
+_WIDEST_BAND = 0.25
+"""Of the panel's height. A wider band would hide the others, so it is a bar at the line's end."""
+
+_MEANINGS = {
+    "error": "Prediction error, played arm",
+    "bonus": "Bonus, played arm",
+    "entropy": "Entropy of the policy, nats",
+}
+
+
+def window_ends(rounds: int) -> np.ndarray:
+    return np.unique(np.linspace(0, rounds, _WINDOWS + 1).astype(int))[1:]
+
+
+def windowed(values: np.ndarray) -> np.ndarray:
+    """Means over windows of rounds, of the values that are not NaN."""
+    starts = np.r_[0, window_ends(len(values))[:-1]]
+    sums = np.add.reduceat(np.nan_to_num(values), starts, dtype=float)
+    with np.errstate(invalid="ignore"):
+        return sums / np.add.reduceat(~np.isnan(values), starts, dtype=float)
+
+
+def regret_chart(runs: pd.DataFrame, bands: str) -> Chart:
+    agents = list(runs.agent.unique())
+    panels = {env: partial(_regret, own, agents, bands) for env, own in _by(runs, "env")}
+    meaning = "one standard deviation" if bands == "std" else "95% intervals"
+    return Chart(dict(panels), agents, f"Means over seeds; bands and bars are {meaning}.")
+
+
+def _regret(runs: pd.DataFrame, agents: list[str], bands: str, axes: Any) -> None:
+    measure, lines = measure_of(runs), {}
+    axes.set(xlabel="Round", ylabel=f"Cumulative {measure}")
+    for agent, own in _by(runs[runs.status == "ok"], "agent"):
+        rounds = np.unique(np.linspace(0, min(map(len, own.curve)), _POINTS).astype(int))
+        totals = np.array([np.r_[0, c.cumsum(dtype=np.float64)][rounds] for c in own.curve])
+        half = totals.std(0, ddof=1) if bands == "std" and len(own) > 1 else half_width(totals)
+        lines[agent] = rounds, totals.mean(0), half
+    if not lines:
+        return
+    finals = np.array([mean[-1] for _, mean, _ in lines.values()])
+    # One poor agent must not flatten the rest: it runs off the top, and the legend has its total.
+    far = 3 * np.median(finals) if measure == "regret" and finals.min() >= 0 else np.inf
+    shown = np.concatenate([mean for _, mean, _ in lines.values() if mean[-1] <= far])
+    _draw_lines(axes, lines, agents, 1.15 * shown.min(), 1.15 * shown.max())
+
+
+def traces_chart(runs: pd.DataFrame, name: str | None) -> Chart:
+    """A panel for each env and trace. The arms' shares take one for each agent."""
+    runs, agents = runs[runs.status == "ok"], list(runs.agent.unique())
+    names = list(dict.fromkeys(key for traces in runs.traces for key in traces))
+    if not names:
+        raise ValueError(
+            "There are no traces: pass traces=True to evaluate, or set it in the study"
+        )
+    if name is not None and name not in names:
+        raise unknown("trace", name, names)
+    panels: dict[str, Any] = {}
+    for env, on_env in _by(runs, "env"):
+        for key in names if name is None else [name]:
+            traced = on_env[[key in traces for traces in on_env.traces]]
+            for agent, own in _by(traced, "agent") if key == "share" else ():
+                panels[agent + f" on {env}" * bool(env)] = partial(_shares, own)
+            if len(traced) and key != "share":
+                panels[f"{env}: " * bool(env) + key] = partial(_trace, traced, key, agents)
+    return Chart(panels, agents, "Means over seeds and windows of rounds; bands are 95% intervals.")
+
+
+def _trace(runs: pd.DataFrame, name: str, agents: list[str], axes: Any) -> None:
+    lines = {}
+    for agent, own in _by(runs, "agent"):
+        values = np.array([traces[name] for traces in own.traces])
+        lines[agent] = window_ends(len(own.curve.iloc[0])), values.mean(0), half_width(values)
+    means = np.concatenate([[0], *(mean[np.isfinite(mean)] for _, mean, _ in lines.values())])
+    axes.set(xlabel="Round")
+    axes.set_ylabel(_MEANINGS.get(name, name), parse_math=False)
+    _draw_lines(axes, lines, agents, 1.1 * means.min(), 1.1 * means.max())
+
+
+def _shares(runs: pd.DataFrame, axes: Any) -> None:
+    """The arms that are played most have a colour each."""
+    shares = np.mean([traces["share"] for traces in runs.traces], 0)
+    most = np.sort(np.argsort(-shares.sum(0), kind="stable")[: len(COLOURS)])
+    layers = {f"arm {arm}": shares[:, arm] for arm in most}
+    if len(most) < shares.shape[1]:
+        layers["others"] = 1 - shares[:, most].sum(1)
+    rounds = window_ends(len(runs.curve.iloc[0]))
+    areas = axes.stackplot(rounds, *layers.values(), colors=[*COLOURS, "#bbb"], alpha=0.85)
+    axes.set(xlabel="Round", ylabel="Share of rounds", ylim=(0, 1), xlim=(0, rounds[-1]))
+    plain_numbers(axes.xaxis)
+    legend(axes, list(zip(range(len(areas)), areas, layers)))
+
+
+def _draw_lines(
+    axes: Any, lines: dict[str, Any], agents: list[str], low: float, high: float
+) -> None:
+    entries, last = [], max(rounds[-1] for rounds, _, _ in lines.values())
+    widest = _WIDEST_BAND * (high - low) * min(1, len(COLOURS) / len(lines)) ** 2
+    for agent, (rounds, mean, half) in lines.items():
+        style = look(place := agents.index(agent))
+        marks = (0.05 + 0.037 * place % 0.2, 0.2) if len(rounds) > 1 else None
+        (line,) = axes.plot(rounds, mean, markevery=marks, **style)
+        if 2 * np.median(half[len(half) // 2 :]) <= widest:
+            axes.fill_between(rounds, mean - half, mean + half, fc=style["color"], alpha=0.15)
+        else:
+            at = -1 - place * len(rounds) // (12 * len(agents))  # side by side
+            axes.errorbar(rounds[at], mean[at], half[at], color=style["color"], lw=0.8, alpha=0.7)
+        entries.append((mean[-1], line, f"{agent}  {figure(mean[-1])}"))
+    axes.set(xlim=(0, 1.01 * last), ylim=(low, high if high > low else low + 1))
+    plain_numbers(axes.xaxis, axes.yaxis)
+    axes.locator_params(axis="x", nbins=4)
+    legend(axes, entries)
+
+
+def _by(runs: pd.DataFrame, column: str) -> Any:
+    return iter(runs.groupby(column, sort=False))

@@ -1,0 +1,34 @@
+"""Sweeps: an entry stands for one env or agent at each point of a table of values."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from neucb_agents.core.settings import flatten
+
+MAX_SWEEP = 1000
+
+
+def points(name: str, table: Any, fixed: Mapping[str, Any], limit: int) -> list[dict[str, Any]]:
+    """Every combination of the table's values, under dotted keys."""
+    if not isinstance(table, Mapping):
+        raise ValueError(f"{name} must be a table, such as {name} = {{ nu = [0.1, 0.01] }}")
+    table, taken = flatten(table), flatten(fixed)
+    for key, values in table.items():
+        if not (isinstance(values, list | tuple) and values) or key in taken:
+            raise ValueError(f"{name}.{key} must be a list of values, and not also a fixed setting")
+    if (count := math.prod(map(len, table.values()))) > limit:
+        raise ValueError(f"the {name} has {count:,} points, over the limit of {limit:,}")
+    return [dict(zip(table, values)) for values in itertools.product(*table.values())]
+
+
+def nested(entry: Mapping[str, Any], point: Mapping[str, Any]) -> dict[str, Any]:
+    """The entry with a point's values, each in the table that its dotted key leads to."""
+    merged = dict(entry)
+    for key, value in point.items():
+        head, _, rest = key.partition(".")
+        if rest and not isinstance(merged.setdefault(head, {}), Mapping):
+            raise ValueError(f"To sweep {key}, write {head} as a table, such as {{ name = … }}")
+        merged[head] = nested(merged[head], {rest: value}) if rest else value
+    return merged
