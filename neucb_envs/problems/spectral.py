@@ -19,7 +19,7 @@ class Spectral(VectorProblem):
     Observation:
         ``(num_arms, context_dim)``: the next ``num_arms`` of ``horizon × num_arms`` unit contexts.
     Reward:
-        ``raw_rewards`` rescaled to [0, 1], plus N(0, ``noise_std``²). The theorems hold for the
+        ``raw_rewards`` rescaled to [0, 1], plus N(0, noise_std²). The theorems hold for the
         raw values alone.
     Arguments:
         ``instance_seed`` fixes contexts and rewards, or is ``"run"``; ``depth`` is the NTK's.

@@ -14,7 +14,7 @@ class Wheel(Problem):
         ``(2,)``: a point, uniform in the unit disc.
     Reward:
         Arm 0 has mean 1.2, and the others 1. But where ‖x‖ > ``delta``, the arm of x's quadrant has
-        mean 50: arms 1 to 4 have the signs ++, +−, −+ and −−. Noise is N(0, ``noise_std``²).
+        mean 50: arms 1 to 4 have the signs ++, +−, −+ and −−. Noise is N(0, noise_std²).
     Arguments:
         The nearer ``delta`` is to 1, the rarer the prize.
     Change:
