@@ -18,6 +18,9 @@ from neucb_experiments.reports.fonts import fonts_for
 # Okabe and Ito's colours for colour-blind readers. Dashes and markers tell repeats apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _DASHES = ("-", "--", ":", "-.")
+_LABEL = 46
+"""Characters in a line of a legend."""
+
 _MARKERS = "osD^vP*Xh<>pd"
 _STYLE: Any = {
     "text.parse_math": False,
@@ -39,8 +42,8 @@ class Chart:
     def draw(self, new_figure: Callable[..., Any] = Figure) -> Figure:
         columns = 2 if len(self.panels) == 4 else min(3, len(self.panels))
         rows = math.ceil(len(self.panels) / columns)
-        width = 4.7 + 0.075 * min(30, max(map(len, self.names), default=0) + 8)
-        lines = sum(len(textwrap.wrap(name, 30)) for name in self.names)
+        width = 4.7 + 0.065 * min(_LABEL, max(map(len, self.names), default=0) + 8)
+        lines = sum(len(textwrap.wrap(name, _LABEL - 6)) for name in self.names)
         with self._styled():
             size = width * columns, max(3.8, 0.21 * lines + 0.9) * rows
             picture = new_figure(figsize=size, layout="constrained")
@@ -94,7 +97,7 @@ def legend(axes: Any, entries: list[tuple[float, Any, str]]) -> None:
     """Beside the panel, from the highest value to the lowest, as the lines lie."""
     if entries:
         _, handles, labels = zip(*sorted(entries, key=lambda entry: -entry[0]))
-        labels = tuple(textwrap.fill(label, 38) for label in labels)
+        labels = tuple(textwrap.fill(label, _LABEL) for label in labels)
         axes.legend(handles, labels, loc=2, bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
 
 

@@ -128,7 +128,7 @@ def _intervals(rows: list[Any], label: str, axes: Any) -> None:
     for place, (_, value, low, high) in enumerate(rows):
         axes.plot([low, high], [place, place], color=COLOURS[0])
         axes.plot(value, place, "o", color=COLOURS[0], markersize=5)
-    axes.set_yticks(range(len(rows)), [textwrap.fill(row[0], 30) for row in rows], parse_math=False)
+    axes.set_yticks(range(len(rows)), [textwrap.fill(row[0], 40) for row in rows], parse_math=False)
     axes.set(xlabel=label, ylim=(len(rows) - 0.5, -0.5))
 
 

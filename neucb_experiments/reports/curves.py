@@ -11,7 +11,7 @@ from neucb_experiments.reports.charts import COLOURS, Chart, legend, look, plain
 from neucb_experiments.reports.statistics import half_width, measure_of
 from neucb_experiments.reports.tables import figure
 
-_POINTS, _WINDOWS = 400, 100
+_POINTS, _WINDOWS, _LEAST_WINDOW = 400, 100, 20
 _WIDEST_BAND = 0.25
 """Of the panel's height. A wider band would hide the others, so it is a bar at the line's end."""
 
@@ -23,7 +23,8 @@ _MEANINGS = {
 
 
 def window_ends(rounds: int) -> np.ndarray:
-    return np.unique(np.linspace(0, rounds, _WINDOWS + 1).astype(int))[1:]
+    count = min(_WINDOWS, max(5, rounds // _LEAST_WINDOW))
+    return np.unique(np.linspace(0, rounds, count + 1).astype(int))[1:]
 
 
 def windowed(values: np.ndarray) -> np.ndarray:
@@ -111,7 +112,7 @@ def _draw_lines(
     widest = _WIDEST_BAND * (high - low) * min(1, len(COLOURS) / len(lines)) ** 2
     for agent, (rounds, mean, half) in lines.items():
         style = look(place := agents.index(agent))
-        marks = (0.05 + 0.037 * place % 0.2, 0.2) if len(rounds) > 1 else None
+        marks = int((0.05 + 0.037 * place % 0.2) * len(rounds)), max(1, len(rounds) // 5)
         (line,) = axes.plot(rounds, mean, markevery=marks, **style)
         if 2 * np.median(half[len(half) // 2 :]) <= widest:
             axes.fill_between(rounds, mean - half, mean + half, fc=style["color"], alpha=0.15)

@@ -104,7 +104,7 @@ def test_plots_of_results_and_an_erratic_agents_band():
     bands = [c for c in picture.axes[0].collections if "Poly" in type(c).__name__]
     assert len(bands) == 1 and len(picture.axes[0].containers) == 1  # a bar
     ne.plot_traces(calm, "error", ax=(ax := axes()))
-    assert ax.lines[0].get_ydata()[0] == pytest.approx(calm.traces["error"][:, 0].mean())
+    assert ax.lines[0].get_ydata()[0] == pytest.approx(calm.traces["error"][:, :20].mean())
 
 
 def test_a_study_stores_traces(tmp_path):
@@ -116,7 +116,7 @@ def test_a_study_stores_traces(tmp_path):
     assert set(traces.seed) == {0, 1}
     bonus = direct("LinUCB", 2, traces=True).traces["bonus"][1]
     last = traces.query("seed == 1 and trace == 'bonus'").iloc[-1]
-    assert (last["round"], last.value) == (120, pytest.approx(bonus[-2:].mean()))
+    assert (last["round"], last.value) == (120, pytest.approx(bonus[-20:].mean()))
     assert "Linear: traces" in (tmp_path / "report.html").read_text()
 
 
