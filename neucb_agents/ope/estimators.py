@@ -103,7 +103,8 @@ def _estimate(
     method: str, terms: np.ndarray, slopes: Any, weights: np.ndarray, log: Log, rows: Any = ...
 ) -> Estimate:
     """``slopes`` say how much each term rises with the reward of its row."""
-    interval = bounded_interval(terms, slopes, log.rewards[rows], reward_bounds(log.rewards))
+    groups, bounds = None if log.groups is None else log.groups[rows], reward_bounds(log.rewards)
+    interval = bounded_interval(terms, slopes, log.rewards[rows], bounds, groups=groups)
     size = float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
     if len(weights) > 1 and student_interval(weights, 0.999).high < 1:
         # That share of the policy's choices is not in the log, and could have paid anything.

@@ -12,8 +12,17 @@ class Interval(NamedTuple):
     high: float
 
 
-def student_interval(terms: np.ndarray, level: float = 0.95) -> Interval:
+def by_group(terms: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """A term for each group, with the same mean, and its variance if groups are independent."""
+    if groups is None or not len(terms):
+        return terms
+    sums = np.bincount(np.unique(groups, return_inverse=True)[1], terms - terms.mean())
+    return terms.mean() + sums * len(sums) / len(terms)
+
+
+def student_interval(terms: np.ndarray, level: float = 0.95, groups: Any = None) -> Interval:
     """It is unbounded for fewer than two terms."""
+    terms = by_group(terms, groups)
     if len(terms) < 2:
         return Interval(float(terms[0]) if len(terms) else np.nan, -np.inf, np.inf)
     half = stdtrit(len(terms) - 1, (1 + level) / 2) * terms.std(ddof=1) / np.sqrt(len(terms))
@@ -33,6 +42,7 @@ def bounded_interval(
     rewards: np.ndarray,
     bounds: tuple[float, float],
     level: float = 0.95,
+    groups: Any = None,
 ) -> Interval:
     """Gaffke's (2005) interval, for terms that rise by ``slopes`` for each unit of ``rewards``.
 
@@ -40,12 +50,13 @@ def bounded_interval(
     most extreme that any round could have given, with a reward within ``bounds``. So an arm that
     had no click is still granted the chance of one. For 0/1 terms it is Clopper and Pearson's.
     """
-    if len(terms) < 2:
-        return student_interval(terms)
-    possible = np.concatenate([terms + slopes * (end - rewards) for end in bounds])
-    low = _bootstrap_quantile(np.append(terms, possible.min()), (1 - level) / 2)
-    high = _bootstrap_quantile(np.append(terms, possible.max()), (1 + level) / 2)
+    if len(grouped := by_group(terms, groups)) < 2:
+        return student_interval(grouped)
     value = float(terms.mean())
+    possible = np.concatenate([terms + slopes * (end - rewards) for end in bounds])
+    possible = value + (possible - value) * len(grouped) / len(terms)  # as one round of a group
+    low = _bootstrap_quantile(np.append(grouped, possible.min()), (1 - level) / 2)
+    high = _bootstrap_quantile(np.append(grouped, possible.max()), (1 + level) / 2)
     return Interval(value, min(low, value), max(high, value))
 
 

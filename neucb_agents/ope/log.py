@@ -1,6 +1,7 @@
 """Logged bandit rounds."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
@@ -8,6 +9,12 @@ from typing import Any, Self
 import numpy as np
 
 from neucb_agents.ope.contexts import flat, is_shared, pick
+
+SURE = 0.999
+NO_OVERLAP = (
+    "The propensities are all 1, so this log cannot judge any other policy. Give the agent a floor,"
+    " such as floor=0.05"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +24,8 @@ class Log:
     The contexts may also be a dict of ``context``, ``(n, d)``, and ``items``, ``(n, K, e)``.
     ``propensities`` are the logged arms' probabilities, or None if they were not recorded.
     ``masks`` are the ``(n, K)`` arms that were available. ``estimated`` says that the
-    propensities come from a model.
+    propensities come from a model. Rounds with the same value in ``groups``, such as a user's id,
+    are not taken to be independent.
     """
 
     contexts: Any
@@ -30,6 +38,7 @@ class Log:
     arm_labels: Sequence[str] | None = None
     feature_names: Sequence[str] | None = None
     estimated: bool = False
+    groups: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         for name, values in self._columns().items():
@@ -89,6 +98,8 @@ class Log:
     def write(self, path: str | os.PathLike) -> None:
         """Write ``to_frame()`` as Parquet if the name ends so, and else as CSV."""
         frame = self.to_frame()
+        if "propensity" in frame and len(frame) and (frame["propensity"] > SURE).all():
+            warnings.warn(NO_OVERLAP, stacklevel=2)
         if str(path).endswith(".parquet"):
             frame.astype({"action": "category"}).to_parquet(path)  # so that no two arms merge
         else:
@@ -113,7 +124,7 @@ class Log:
             _require(np.isfinite(flat(part)).all(1), part, "a context must be finite")
 
     def _columns(self) -> dict[str, Any]:
-        names = ("actions", "contexts", "rewards", "propensities", "masks")
+        names = ("actions", "contexts", "rewards", "propensities", "masks", "groups")
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
 
