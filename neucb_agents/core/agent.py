@@ -22,6 +22,7 @@ from neucb_agents.core.stack import Stack
 from neucb_agents.core.standardizer import Standardizer
 from neucb_agents.core.state import saved
 from neucb_agents.core.targets import TargetScale
+from neucb_agents.core.weights import repeats
 from neucb_agents.kernels.blocks import Learner, Rule
 from neucb_agents.kernels.dispatch import NoCompiledForm
 from neucb_agents.kernels.torch.exploration import uniform
@@ -84,6 +85,8 @@ class Agent(Configurable, ABC):
     _progress = saved("progress")
     _standardizer: Standardizer | None = saved("standardizer")
     _sampler: Sampler = saved("choices")
+    _rounded: int | None = saved("rounded")
+    """How many weights have been rounded by chance, if any has."""
 
     def __init__(
         self,
@@ -97,6 +100,7 @@ class Agent(Configurable, ABC):
     ) -> None:
         with torch.inference_mode(False):
             stack = Stack.from_spaces(observation_space, action_space, seed, device, dtype)
+        self._rounded = None
         super().__init__(stack, settings)
 
     def build(self) -> None:
@@ -172,11 +176,21 @@ class Agent(Configurable, ABC):
         return self._action(arms, lead, obs), self._inputs.result(propensities, lead, obs)
 
     @in_turn
-    def update(self, obs: Any, action: Any, reward: Any, mask: Any = None) -> None:
-        """Learn from any past round, or from a batch of them in order."""
+    def update(
+        self, obs: Any, action: Any, reward: Any, mask: Any = None, *, weight: Any = None
+    ) -> None:
+        """Learn from any past round, or from a batch of them in order.
+
+        A round of ``weight`` 2 is learnt from twice, and one of 0.3 with that chance, so weights
+        mean the same for every agent. Replicas share them.
+        """
         engine, failed = self._engine, self._progress.failed
         is_ready = engine.is_ready(self)
-        if is_ready and mask is None and self._inputs.put_round(obs, action, reward, engine.one):
+        if (
+            is_ready
+            and mask is weight is None
+            and self._inputs.put_round(obs, action, reward, engine.one)
+        ):
             self._monitor.hear(engine.one.x.copy(), engine.one.paid.copy(), 1)
             if engine.step(self, acting=False):
                 self._check(failed)
@@ -184,6 +198,14 @@ class Agent(Configurable, ABC):
         x, lead = self._inputs.contexts(obs, failed)
         arms = self._inputs.actions(action, x, lead, mask, failed)
         rewards = self._inputs.rewards(reward, lead, failed)
+        if weight is not None:
+            counts, drawn = repeats(weight, x.shape[1], self._rounded or 0)
+            self.stack.reserve(8 * x[0, :1].numel() * int(counts.sum()), "The batch", "Split it")
+            rows = torch.from_numpy(np.arange(len(counts)).repeat(counts)).to(x.device)
+            x, arms, rewards = (part.index_select(1, rows) for part in (x, arms, rewards))
+            self._rounded = drawn or None
+            if not len(rows):
+                return
         self._monitor.hear(x, rewards, batch := x.shape[1])
         if is_ready and self._is_usual(x):
             rounds = new_rounds(x.numpy(), self.stack.arms)
@@ -260,9 +282,8 @@ class Agent(Configurable, ABC):
             self.stack = self.stack.derive(form=form, dim=form.dim)
         self.stack = self.stack.derive(compiles=self._settings.get("compile") is True)
         self._progress = self.stack.progress
-        # A subclass may use the name for something of its own.
-        is_ours = next(c for c in type(self).__mro__ if "floor" in vars(c)) is Agent
-        self._floor = self.floor.clone() if is_ours and np.any(self._settings["floor"]) else None
+        has_floor = self._has_our_floor() and np.any(self._settings["floor"])
+        self._floor = self.floor.clone() if has_floor else None
         self._sampler = Sampler(self.stack)
         self._inputs = Inputs(self.stack)
         self._monitor, self._engine = Monitor(), Engine()
@@ -270,6 +291,14 @@ class Agent(Configurable, ABC):
             Standardizer().attach(self.stack) if self.standardize_contexts else None
         )
         self.build()
+
+    def _prepare_for(self, keys: set[str]) -> None:
+        self._rounded = 0 if "rounded" in keys else None
+
+    @classmethod
+    def _has_our_floor(cls) -> bool:
+        """A subclass may use the name for something of its own."""
+        return next(base for base in cls.__mro__ if "floor" in vars(base)) is Agent
 
     def _contexts(self, obs: Any, failed: Tensor | None) -> tuple[Tensor, tuple[int, ...]]:
         x, lead = self._inputs.contexts(obs, failed)

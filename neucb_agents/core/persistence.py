@@ -94,6 +94,19 @@ def extract(agent: Configurable, index: int) -> Any:
     return single
 
 
+def blank(agent: Configurable, arms: int) -> Any:
+    """An agent of the same kind and seeds that has learnt nothing, with this many arms."""
+    header, code = _describe(agent)
+    header.arms = arms
+    if not agent.stack.shared:
+        header.context_shape[0] = arms
+        if header.space:
+            space: Any = from_json(header.space)
+            items = spaces.Box(-np.inf, np.inf, (arms, space["items"].shape[1]))
+            header.space = to_json(spaces.Dict(context=space["context"], items=items))
+    return _construct(type(agent), header, agent.stack.device, code)
+
+
 def mixes_replicas(agent: Configurable) -> bool:
     """Whether a user's agent holds anything that one replica could pass on to another."""
     own = (slot.value for slot in slots(agent) if OWN in slot.key.split("."))

@@ -1,7 +1,7 @@
 """A random forest whose trees scikit-learn grows. They are then kept, and saved, as tensors."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -84,6 +84,12 @@ class ForestModel(RewardModel):
         t = self.buffer.offered
         if t >= _FIRST_FIT and math.ceil(8 * math.log(t)) > math.ceil(8 * math.log(t - 1)):
             self._regrow()
+
+    def _add_arm(self, old: Self) -> None:
+        """The new arm's trees come last."""
+        for name in ("features", "thresholds", "children", "sums", "totals"):
+            learnt = getattr(old, name)
+            getattr(self, name)[:, : learnt.shape[1]] = learnt
 
     def _leaves(self, rows: Tensor, roots: Tensor) -> Tensor:
         """Where ``(R, n, d)`` rows end up, ``(R, n, trees)``. scikit-learn splits in float32."""

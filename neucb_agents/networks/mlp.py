@@ -145,6 +145,13 @@ class Dense(Network):
         layers = zip(inputs, [*deltas, activations[-1]], starts)
         return torch.stack([_sums_up_to(a, d, ends - at).diff() for a, d, at in layers]).sum(0)
 
+    def _places_of(self, old: Self) -> dict[tuple[int, int], Tensor]:
+        """Where the weights go of this network with one arm fewer. Each head gains an output."""
+        first, *middle, last = self._split(torch.arange(sum(self.layers))[None])
+        last = last.view(max(1, self.heads - old.heads), -1, self.width)
+        kept = [first[:, : old.groups], *middle, last[:, : old.heads // len(last)]]
+        return {(sum(old.layers), sum(self.layers)): torch.cat([k.flatten() for k in kept])}
+
     def _scaled(self, values: Tensor) -> Tensor:
         return values if self.scale == 1 else values * self.scale
 

@@ -119,6 +119,7 @@ class AutoBandit(ComposedAgent):
 
     def _prepare_for(self, keys: set[str]) -> None:
         """One of format 1 had no committee, and goes on without, also inside a user's agent."""
+        super()._prepare_for(keys)
         if self.model.committee and not any(key.startswith("model.committee.") for key in keys):
             training = _TRAINING if self.training is _NARROW_TRAINING else self.training
             self._configure(self._settings | {"committee": False, "training": training})

@@ -1,7 +1,7 @@
 """Linear models that vote beside AutoBandit's network."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -51,6 +51,7 @@ class Experts(Part, Operand):
     centre: Tensor = saved("centre")
     gain: Tensor = saved("gain")
     prior: Tensor
+    seen: RewardsSeen
 
     def build(self) -> None:
         stack, count, size = self.stack, len(PRIOR_SCALES), self.stack.dim + 1
@@ -67,6 +68,20 @@ class Experts(Part, Operand):
         diagonal = torch.eye(block, dtype=torch.float64, device=stack.device).repeat(pieces, 1)
         prior = torch.stack([scale**2 * diagonal for scale in PRIOR_SCALES])[:, None]
         self.prior = prior.expand(stack.replicas, -1, -1, -1, -1)
+
+    def _add_arm(self, old: Self) -> None:
+        """With more arms the blocks may be smaller. They keep the covariances that they cover."""
+        restart(self, self.seen, torch.ones_like(self.seen.binary))
+        arms, size = old.weights.shape[2], self.stack.dim + 1
+        self.centre.copy_(old.centre), self.gain.copy_(old.gain)
+        self.errors[:, :, :arms] = old.errors
+        self.weights[:, :, :arms, :size] = old.weights[..., :size]
+        before, block = old.covariance.shape[4], self.covariance.shape[4]
+        rows = torch.arange(size)[:, None]
+        columns = rows // block * block + torch.arange(block)
+        is_known = (columns // before == rows // before) & (columns < size)
+        kept = old.covariance[:, :, :, rows, columns % before] * is_known.to(self.gain.device)
+        self.covariance[:, :, :arms, :size] = kept
 
 
 class Votes(Part, Operand):
@@ -96,7 +111,7 @@ class Committee(Part):
         stack, heads = self.stack, self.heads
         lent = {name: getattr(heads, name) for name in ("ends", "standard", "binary", "exclusive")}
         self.seen = RewardsSeen().attach(stack, **lent)
-        self.experts, self.votes = Experts().attach(stack), Votes().attach(stack)
+        self.experts, self.votes = Experts().attach(stack, seen=self.seen), Votes().attach(stack)
         restart(self.experts, self.seen, torch.ones_like(heads.binary))
 
     def belief(self, x: Tensor, means: Tensor, novelty: Tensor) -> Belief:
