@@ -131,6 +131,10 @@ class Encoder:
             source: Any = next(numbers) if isinstance(column, Numeric) else frame[name]
             column.write(source, out[:, start:stop], self.scaling == "standard")
             start = stop
+        return self.normalized(out)
+
+    def normalized(self, out: np.ndarray) -> np.ndarray:
+        """The rows, which unit scaling changes in place."""
         if self.scaling == "unit":
             norms = np.sqrt(np.einsum("nd,nd->n", out, out, dtype=np.float64))
             np.divide(out, np.where(norms > 0, norms, 1)[:, None], out=out, casting="unsafe")

@@ -18,9 +18,11 @@ from neucb_envs.data.archives import check_bytes, unpack
 from neucb_envs.data.dataset import check_size
 from neucb_envs.data.delimited import find_header, read_delimited
 from neucb_envs.data.reading import GUESS, Reading
+from neucb_envs.data.records import read_json_lines
 from neucb_envs.data.text import decode
 
 _ARFF = re.compile(r"(?:\s|%[^\n]*\n)*+@relation\s", re.IGNORECASE)
+_JSON = re.compile(r'\s*+\[?\s*+\{\s*+"')
 _ATTRIBUTE = r"(?im)^(@attribute\s+(?:'[^']*'|\"[^\"]*\"|[^\s{]+))"
 _NO_HEADER = (
     "The first row looks like data. If the file has no header, give header=False, which names the"
@@ -74,11 +76,14 @@ def _parse(raw: bytes, expect: str | None, reading: Reading) -> pd.DataFrame:
         return _check_header(_read_excel(raw, expect, reading), expect, reading, [])
     text, notes = decode(raw, reading.encoding)
     if "\0" in text[:2000]:
-        raise ValueError("this is not a CSV, TSV, Parquet, ARFF or Excel file, or needs encoding=")
-    if not _ARFF.match(text):
+        raise ValueError(
+            "this is not a CSV, TSV, Parquet, ARFF or Excel file, nor JSON Lines; or it needs"
+            " encoding="
+        )
+    if not (_ARFF.match(text) or _JSON.match(text)):
         return _check_header(read_delimited(text, expect, reading), expect, reading, notes)
-    frame = _read_arff(text)
-    frame.attrs["notes"] = tuple(notes)
+    frame = read_json_lines(text) if _JSON.match(text) else _read_arff(text)
+    frame.attrs["notes"] = (*notes, *frame.attrs.get("notes", ()))
     return frame
 
 

@@ -1,0 +1,75 @@
+"""Encodes one dict without pandas, to the bit as ``Encoder.transform`` does."""
+
+import difflib
+import struct
+import warnings
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neucb_envs.data import cells
+from neucb_envs.data.dataset import DataWarning
+from neucb_envs.data.encoder import CLIP, Column, Encoder, Numeric
+from neucb_envs.data.records import flat
+
+_NUMBERS = frozenset({int, float, bool, np.int64, np.int32, np.float64, np.float32, np.bool_})
+_REMEMBERED = 4096
+_pack = struct.Struct("f").pack
+
+
+class RowEncoder:
+    """Plain numbers are worked out here. Any other cell goes through the batch path, once."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder, self._keys_for = encoder, lru_cache(256)(self._find_keys)
+        self._steps: list[tuple[Any, Callable[[Any], bytes]]] = []
+        for column in encoder.columns:
+            slow = lru_cache(_REMEMBERED, typed=True)(partial(self._as_in_a_batch, column))
+            self._steps.append((column if isinstance(column, Numeric) else None, slow))
+
+    def __call__(self, row: Mapping[Any, Any]) -> np.ndarray:
+        row = flat(row) if dict in map(type, row.values()) else row
+        standardize, parts = self._encoder.scaling == "standard", []
+        for key, (numeric, slow) in zip(self._keys_for(tuple(row)), self._steps):
+            value = row.get(key)
+            if numeric and type(value) in _NUMBERS and abs(value := float(value)) <= 1e38:
+                if standardize and numeric.spread is not None:
+                    value = min(max((value - numeric.mean) / numeric.spread, -CLIP), CLIP)
+                parts.append(_pack(value))
+            elif type(value) is str or value is None:
+                parts.append(slow(value))
+            elif pd.api.types.is_scalar(value):
+                parts.append(slow(None if pd.isna(value) else value))
+            else:
+                parts.append(slow.__wrapped__(value))  # type: ignore[attr-defined]
+        out = np.frombuffer(bytearray().join(parts), np.float32)
+        return self._encoder.normalized(out[None])[0] if self._encoder.scaling == "unit" else out
+
+    def _find_keys(self, keys: tuple[Any, ...]) -> list[Any]:
+        return keys_for([column.name for column in self._encoder.columns], keys)
+
+    def _as_in_a_batch(self, column: Column, value: Any) -> bytes:
+        if isinstance(column, Numeric):
+            scaling = "standard" if self._encoder.scaling == "standard" else "none"
+            alone = Encoder([column], scaling, self._encoder.decimal)
+            return alone.transform(pd.DataFrame({column.name: [value]})).tobytes()
+        out = np.zeros((1, len(column.features)), np.float32)
+        cell = pd.Series([value], dtype=object, name=column.name)
+        column.write(cell, out, self._encoder.scaling == "standard")
+        return out.tobytes()
+
+
+def keys_for(names: list[str], keys: tuple[Any, ...]) -> list[Any]:
+    """Each name's key, or None. One that is missing beside a spare key much like it gets a note."""
+    known = cells.Names([str(key) for key in keys], blanks=False)
+    found = [keys[place] if (place := known.find(name)) >= 0 else None for name in names]
+    spare = [str(key) for key in keys if key not in found]
+    for name in (name for name, key in zip(names, found) if key is None and spare):
+        for near in difflib.get_close_matches(name, spare, 1, 0.85):
+            warnings.warn(
+                f"{name!r} is missing, and {near!r} is ignored", DataWarning, stacklevel=2
+            )
+    return found
