@@ -54,10 +54,19 @@ def _parsers() -> dict[str, argparse.ArgumentParser]:
     ahead.add_argument("--dtype", choices=("float32", "float64"), default="float32")
 
     ope = command("ope", "Estimate from a log which agent to deploy.")
-    ope.add_argument("log", metavar="LOG")
-    ope.add_argument("--action", metavar="COLUMN", required=True)
-    ope.add_argument("--reward", metavar="COLUMN", required=True)
+    ope.epilog = (
+        "An agent may be a saved file, to judge it, or FILE,train=true to train it further."
+    )
+    ope.add_argument("log", metavar="LOG", help="a TableAgent's own needs no column named")
+    ope.add_argument("--action", metavar="COLUMN")
+    ope.add_argument("--reward", metavar="COLUMN")
     ope.add_argument("--propensity", metavar="COLUMN", help="estimated if not given")
+    ope.add_argument("--time", metavar="COLUMN", help="fit on the past, and judge on the future")
+    ope.add_argument("--group", metavar="COLUMN", help="such as a user's id, if users return")
+    ope.add_argument(
+        "--floor", type=float, metavar="SHARE", help="of uniform rounds; default: 0.05"
+    )
+    ope.add_argument("--passes", type=int, default=3, metavar="N", help="at most; default: 3")
     ope.add_argument("--seed", type=int, default=0, help="of the split and the agents")
 
     for sub, agents, out in ((compare, _DEFAULT_AGENTS, "compare"), (ope, _OPE_AGENTS, "ope")):

@@ -79,12 +79,13 @@ def do_compile(options: Namespace) -> int:
 
 
 def do_ope(options: Namespace) -> int:
-    from neucb_experiments.offline.logs import read_log
-    from neucb_experiments.offline.selection import select
+    from neucb_experiments.offline.selection import Trial, select
 
-    columns = {key: getattr(options, key) for key in ("action", "reward", "propensity", "drop")}
-    log = read_log(options.log, **columns, items=True, **_reading(options))
-    return select(log, _agents(options), options.out, options.seed, options.device)
+    roles = ("action", "reward", "propensity", "time", "group")
+    columns = {role: getattr(options, role) for role in roles}
+    flags = {key: getattr(options, key) for key in ("drop", "floor", "passes", "seed", "device")}
+    trial = Trial(options.log, columns, _agents(options), reading=_reading(options), **flags)
+    return select(trial, options.out)
 
 
 def _reading(options: Namespace) -> dict[str, Any]:

@@ -34,8 +34,12 @@ class Assessment:
     least_coverage: float
     """The lower end of its 99.9% interval, which true propensities keep below 1."""
 
+    floor: float = 0.0
+
     @classmethod
-    def of(cls, label: str, log: Log, target: np.ndarray, predicted: np.ndarray) -> Self:
+    def of(
+        cls, label: str, log: Log, target: np.ndarray, predicted: np.ndarray, floor: float = 0.0
+    ) -> Self:
         estimates = {
             "dr": ope.doubly_robust(log, target, predicted),
             "ips": ope.ips(log, target),
@@ -46,13 +50,21 @@ class Assessment:
         gains = estimates["dr"].terms - log.rewards
         shares = (gains - gains.mean()) ** 2
         events = shares.sum() ** 2 / (shares @ shares) if shares.any() else 0.0
-        return cls(label, estimates, gains, weights, events, *student_interval(weights, 0.999)[:2])
+        coverage = student_interval(weights, 0.999)
+        return cls(label, estimates, gains, weights, events, coverage.value, coverage.low, floor)
+
+    def floor_cost(self, chance: ope.Estimate) -> float:
+        """What it would gain a round with no floor, given the uniform policy's value."""
+        gap = self.estimates["dr"].value - chance.value
+        return gap * self.floor / (1 - self.floor) if self.floor < 1 else np.nan
 
     def gain(self, log: Log, level: float = 0.95) -> Interval:
         """Each end is the further of Student's and Gaffke's, so both must agree on a gain."""
         bounds = reward_bounds(log.rewards)
-        skewed = bounded_interval(self.gains, self.weights - 1, log.rewards, bounds, level)
-        value, low, high = student_interval(self.gains, level)
+        skewed = bounded_interval(
+            self.gains, self.weights - 1, log.rewards, bounds, level, log.groups
+        )
+        value, low, high = student_interval(self.gains, level, log.groups)
         return Interval(value, min(low, skewed.low), max(high, skewed.high))
 
     @property
@@ -118,9 +130,37 @@ def recommend(log: Log, assessments: list[Assessment]) -> Recommendation:
     best = max(better, key=lambda agent: agent.gains.mean())
     decision = f"Recommended: {best.label}, which gains {best.gains.mean():.3g} a round."
     rivals = [a for a in better if a is not best]
-    if close := [a.label for a in rivals if student_interval(best.gains - a.gains).low <= 0]:
+    if close := [
+        a.label
+        for a in rivals
+        if student_interval(best.gains - a.gains, groups=log.groups).low <= 0
+    ]:
         decision += f" The log cannot tell it from {', '.join(close)}."
     return Recommendation(best.label, [decision, *alerts])
+
+
+def personalising_note(
+    log: Log,
+    assessments: list[Assessment],
+    winner: str | None,
+    single: Assessment,
+    chance: ope.Estimate,
+) -> str:
+    """The winner, or else the best agent, against the best single arm under the same floor."""
+    best = max(assessments, key=lambda agent: (agent.label == winner, agent.gains.mean()))
+    own, rival = best.estimates["dr"], single.estimates["dr"]
+    gains = own.terms - (1 - best.floor) * rival.terms - best.floor * chance.terms
+    gain, low, high = student_interval(gains, 1 - 0.05 / len(assessments), log.groups)
+    if best.doubt(len(log)) or single.doubt(len(log)):
+        figures = "the log is too thin to compare them"
+    else:
+        figures = f"under the same floor, {best.label} gains {gain:.3g} ({low:.3g} to {high:.3g})"
+        if low > 0:
+            return f"Personalising pays. Over '{single.label}', {figures} a round."
+    return (
+        f"Personalising has not been shown to pay. '{single.label}' earns {rival.value:.3g} a round"
+        f" against {best.label}'s {own.value:.3g}; {figures}."
+    )
 
 
 def _propensities_look_too_high(log: Log, assessments: list[Assessment]) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neucb_agents import Log
+from neucb_agents import Log, ope
 from neucb_agents.core.settings import flatten
 from neucb_agents.ope.intervals import bounded_interval, reward_bounds
 from neucb_experiments.offline.recommendation import Assessment, Recommendation
@@ -18,27 +18,36 @@ from neucb_experiments.studies.cache_key import describe, versions
 _GAIN = ("gain", "gain_low", "gain_high")
 _LEGEND = (
     "Value is the mean reward a round, by the doubly robust estimator; gain is over the logging"
-    " policy. Agents were fitted on the other half of the log. Bold marks the recommendation."
+    " policy. The floor is the share of rounds that explore uniformly, so that the next log can be"
+    " judged too: values include its cost, and --floor changes it. Agents were fitted, and the"
+    " single arm chosen, on the other half of the log. Bold marks the recommendation."
 )
 
 
 def log_document(
     log: Log,
     assessments: list[Assessment],
+    single: Assessment,
+    chance: ope.Estimate,
     recommendation: Recommendation,
+    fits: dict[str, str],
     settings: dict[str, Any],
 ) -> Document:
-    own = bounded_interval(log.rewards * 1.0, 1.0, log.rewards, reward_bounds(log.rewards))
+    """``chance`` is the uniform policy's value, and ``fits`` say how agents were fitted."""
+    bounds = reward_bounds(log.rewards)
+    own = bounded_interval(log.rewards * 1.0, 1.0, log.rewards, bounds, groups=log.groups)
     logged = dict(zip(("value", "value_low", "value_high"), own))
     records = [{"agent": "Logging policy", **logged, "effective_size": len(log)}]
-    records += [_record(a, log) for a in sorted(assessments, key=lambda a: -a.gains.mean())]
+    for agent in [*sorted(assessments, key=lambda a: -a.gains.mean()), single]:
+        floor = {"floor": agent.floor, "floor_cost": agent.floor_cost(chance)}
+        records.append(_record(agent, log) | floor | {"fit": fits.get(agent.label, "")})
     summary = pd.DataFrame(records).reindex(columns=list(dict.fromkeys([*records[-1], *_GAIN])))
     summary["recommended"] = summary.agent == recommendation.winner
     summary["propensities"] = "estimated" if log.estimated else "logged"
     rows: Any = list(summary.itertuples())
     main = Table(
         f"{len(log):,} held-out rounds, {rows[0].propensities} propensities",
-        ["Agent", "Value", "95% interval", "Gain", "Effective size"],
+        ["Agent", "Value", "95% interval", "Gain", "Effective size", "Floor", "Its cost", "Fit"],
         [
             [
                 row.agent,
@@ -46,6 +55,8 @@ def log_document(
                 interval(row.value_low, row.value_high),
                 interval(row.gain_low, row.gain_high),
                 figure(row.effective_size),
+                *(figure(value) if row.floor else "–" for value in (row.floor, row.floor_cost)),
+                row.fit if isinstance(row.fit, str) and row.fit else "–",
             ]
             for row in rows
         ],
@@ -53,7 +64,7 @@ def log_document(
     )
     every = [
         [agent.label, e.method, figure(e.value), interval(e.low, e.high)]
-        for agent in assessments
+        for agent in [*assessments, single]
         for e in agent.estimates.values()
     ]
     about = [[label, pairs(describe(flatten(values)))] for label, values in settings.items()]

@@ -1,77 +1,121 @@
 """From a log to a decision: fits agents on one half, and judges them on the other."""
 
 import os
+import warnings
+from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
-from neucb_agents import Agent, DivergenceError, Log, ope
-from neucb_experiments.offline.logs import TableLog
-from neucb_experiments.offline.recommendation import Assessment, recommend
+from neucb_agents import DivergenceError, ope
+from neucb_agents.core.settings import Setting, whole
+from neucb_envs import DataWarning
+from neucb_experiments.offline import contenders, fitting
+from neucb_experiments.offline.contenders import Contender
+from neucb_experiments.offline.logs import Rounds, read_rounds
+from neucb_experiments.offline.outcomes import outcome_notes
+from neucb_experiments.offline.recommendation import Assessment, personalising_note, recommend
 from neucb_experiments.offline.report import log_document
 from neucb_experiments.offline.serving import TableAgent
-from neucb_experiments.studies.agents import StudyAgent, read_agents
-from neucb_experiments.studies.config import read_entries
+from neucb_experiments.offline.single_arm import best_single_arm, uniform
 
-_CHUNK = 4096
+_FIT_SHARE = 0.8
+"""Of the first half. The rest of it chooses how an agent is fitted."""
 
 
-def select(
-    log: TableLog, agents: list[dict[str, Any]], out: str | os.PathLike, seed: int, device: str
-) -> int:
+@dataclass(frozen=True)
+class Trial:
+    """What ``neucb ope`` was asked. ``columns`` has the one for each role, or None."""
+
+    log: str
+    columns: dict[str, str | None]
+    agents: list[dict[str, Any]]
+    drop: list[str]
+    reading: dict[str, Any]
+    floor: float | None
+    passes: int
+    seed: int
+    device: str
+
+
+def select(trial: Trial, out: str | os.PathLike) -> int:
     """Write the report and any recommended agent to ``out``; return 1 if an agent failed."""
-    study_agents = read_entries("agents", agents, read_agents)
-    if len(log) < 20:
-        raise ValueError(f"A log of {len(log)} rows is too small to tell anything")
-    learners = {entry.label: _build(entry, log, seed, device) for entry in study_agents}
-    if log.propensities is None:
-        log = ope.fit_propensities(log, seed=seed)  # type: ignore[assignment]
-    predicted = ope.predict_rewards(log, seed=seed)
-    order = np.random.default_rng(seed).permutation(len(log))
-    train, held = log[order[: len(log) // 2]], log[order[len(log) // 2 :]]
-    predicted = predicted[order[len(log) // 2 :]]
-    assessments, failures = [], []
-    for label, agent in learners.items():
+    rounds, entrants = _prepare(trial)
+    log, by_time = rounds.log, trial.columns["time"] is not None
+    train, judged = fitting.split(log, 0.5, by_time, trial.seed)
+    first, second = fitting.split(log[train], _FIT_SHARE, by_time, trial.seed)
+    held, predicted = log[judged], ope.predict_rewards(log, seed=trial.seed)[judged]
+    if any(entrant.learns for entrant in entrants):  # from a model that saw no held-out round
+        guide = ope.predict_rewards(log[train], seed=trial.seed)[second]
+    assessments, failures, fits = [], [], {}
+    for entrant in entrants:
         try:
-            agent.update(train.contexts, train.actions, train.rewards, train.masks)
-            assessments.append(Assessment.of(label, held, _policy(agent, held), predicted))
+            if entrant.learns:
+                parts = entrant.log[train[first]], entrant.log[train[second]]
+                found = fitting.fit(
+                    entrant.agent, *parts, guide[:, entrant.columns], trial.passes, trial.seed
+                )
+                entrant.agent = found.agent
+                fits[entrant.label] = f"{found.passes} pass(es)" + ", weighted" * found.is_weighted
+            target = np.zeros(predicted.shape)
+            target[:, entrant.columns] = fitting.policy(entrant.agent, entrant.log[judged])
+            assessments.append(Assessment.of(entrant.label, held, target, predicted, entrant.floor))
         except DivergenceError as error:
-            failures.append(f"{label} failed: {error}")
-    recommendation, folder = recommend(held, assessments), Path(out)
-    saved = folder / "agent.safetensors"
-    if recommendation.winner:
-        TableAgent(learners[recommendation.winner], log).save(saved)
-        recommendation.alerts[0] += f" It is saved as {saved}."
-    elif saved.exists():
-        recommendation.alerts.append(
-            f"{saved} is from an earlier command, and is not a recommendation."
-        )
-    recommendation.alerts.extend(failures)
-    settings = {label: agent.settings for label, agent in learners.items()}
-    document = log_document(held, assessments, recommendation, settings)
-    document.write(folder)
-    document.show(folder)
+            failures.append(f"{entrant.label} failed: {error}")
+    name, always = best_single_arm(rounds, train)
+    single = Assessment.of(name, held, always[judged], predicted)
+    chance = ope.doubly_robust(held, uniform(held), predicted)
+    recommendation = recommend(held, assessments)
+    alerts, winner = recommendation.alerts, recommendation.winner
+    if assessments:
+        alerts.insert(1, personalising_note(held, assessments, winner, single, chance))
+    alerts[1:1] = (f"{note}." for note in outcome_notes(log))
+    alerts += [*_deploy(entrants, winner, Path(out), alerts), *failures]
+    if any(map(contenders.is_saved, trial.agents)):
+        alerts.append("A saved agent's value is too high if it has already learnt from this log.")
+    settings = {entrant.label: entrant.agent.settings for entrant in entrants}
+    document = log_document(held, assessments, single, chance, recommendation, fits, settings)
+    document.write(Path(out))
+    document.show(Path(out))
     return int(bool(failures))
 
 
-def _build(entry: StudyAgent, log: Log, seed: int, device: str) -> Agent:
-    if not issubclass(entry.owner, Agent) or entry.grid[0]:
-        raise ValueError(f"{entry.label} must be a subclass of neucb_agents.Agent, with no grid")
-    low, high = float(log.rewards.min()), float(log.rewards.max())
-    reward_range = (0.0, 1.0) if low >= 0 and high <= 1 else (low, high + (high == low))
-    settings: dict[str, Any] = {"reward_range": reward_range, "horizon": len(log)} | entry.given
-    pair = _space_of(log.contexts), spaces.Discrete(log.num_arms)
-    return entry.owner(*pair, seed=seed, device=device, **settings)
+def _prepare(trial: Trial) -> tuple[Rounds, list[Contender]]:
+    Setting(None, float, limits={"at_least": 0, "below": 1}).check("floor", trial.floor)
+    whole("passes", trial.passes, 1)
+    files = [entry for entry in trial.agents if contenders.is_saved(entry)]
+    saved = [contenders.load_saved(entry, trial.device) for entry in files]
+    arms = [label for agent in saved for label in agent.arm_labels]
+    rounds = read_rounds(trial.log, trial.columns, trial.drop, True, trial.reading, arms)
+    for note in rounds.notes:
+        warnings.warn(note, DataWarning, stacklevel=1)
+    if len(log := rounds.log) < 20:
+        raise ValueError(f"A log of {len(log)} rows is too small to tell anything")
+    if log.groups is not None and (count := len(np.unique(log.groups))) < 20:
+        raise ValueError(f"A log of {count} group(s) is too small to tell anything")
+    if log.propensities is None:
+        rounds = rounds._replace(log=ope.fit_propensities(log, seed=trial.seed))  # type: ignore[arg-type]
+    names = [entry for entry in trial.agents if not contenders.is_saved(entry)]
+    common = {"seed": trial.seed, "device": trial.device}
+    entrants = contenders.new_contenders(names, rounds.log, trial.floor, common)
+    for entry, agent in zip(files, saved):
+        entrants.append(contenders.saved_contender(entry, agent, rounds, trial.floor))
+    for label, count in Counter(entrant.label for entrant in entrants).items():
+        if count > 1:
+            raise ValueError(f"Two agents are both called {label!r}: remove one, or set its label")
+    return rounds, entrants
 
 
-def _space_of(contexts: Any) -> spaces.Space:
-    if isinstance(contexts, dict):
-        return spaces.Dict({name: _space_of(part) for name, part in contexts.items()})
-    return spaces.Box(-np.inf, np.inf, contexts.shape[1:])
-
-
-def _policy(agent: Agent, log: Log) -> np.ndarray:
-    chunks = (log[start : start + _CHUNK] for start in range(0, len(log), _CHUNK))
-    return np.concatenate([agent.probabilities(part.contexts, part.masks) for part in chunks])
+def _deploy(
+    entrants: list[Contender], winner: str | None, folder: Path, alerts: list[str]
+) -> list[str]:
+    """Save the winner, and say so in the decision. It gives any warning."""
+    path = folder / "agent.safetensors"
+    for entrant in entrants:
+        if entrant.label == winner:
+            TableAgent(entrant.agent, entrant.log).save(path)
+            alerts[0] += f" It is saved as {path}, with a floor of {entrant.floor:g}."
+            return []
+    return [f"{path} is from an earlier command, and is not a recommendation."] * path.exists()

@@ -1,115 +1,289 @@
 """An agent together with its table's encoding: raw rows in, labels out."""
 
 import os
+import threading
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from neucb_agents import Agent
+from neucb_agents.algorithms.registry import find
 from neucb_agents.core import persistence
 from neucb_agents.core.agent import load_with_header
 from neucb_agents.core.env_attributes import read_attribute
+from neucb_agents.core.new_arm import with_new_arm
 from neucb_agents.saving import files
-from neucb_envs import Dataset, DataWarning, checks
+from neucb_envs import Dataset, DataWarning
 from neucb_envs.data import cells
-from neucb_envs.data.files import read_table
-from neucb_envs.data.reading import Reading
-from neucb_experiments.offline.logs import Layout, TableLog
+from neucb_envs.data.reading import READING_ARGUMENTS, Reading
+from neucb_experiments.offline.building import build_agent
+from neucb_experiments.offline.candidates import CandidateLayout, candidates_field, fit_candidates
+from neucb_experiments.offline.journal import Decision, Journal
+from neucb_experiments.offline.layout import Layout, fit_layout, offered
+from neucb_experiments.offline.logs import TableLog
+from neucb_experiments.offline.requests import (
+    Offer,
+    as_list,
+    decisions_of,
+    is_one,
+    offers,
+    to_table,
+)
 
 
 class TableAgent:
-    """Wraps a single agent that was trained on a classification env or on a ``read_log`` log.
+    """A single agent that answers raw requests.
+
+    ``create`` makes a new one. This wraps one that was trained on a classification env or on a
+    ``read_log`` log.
 
     Rows are one dict, a list of dicts, a DataFrame or a file. Columns are found by name, and others
-    are ignored. A category that training never saw matches none of the known ones. One dict gets
-    one answer, and anything else an array. ``available`` lists the labels that may be chosen.
-    Further keywords say how to read a file, as in ``read_log``.
+    are ignored. A missing key is a missing value, and a category that was never seen matches none
+    of the known ones. One dict gets one answer, and anything else an array. ``available`` lists the
+    labels that may be chosen, and ``id`` names each request in the log. Further keywords say how to
+    read a file, as in ``read_log``. Calls from several threads take turns.
     """
 
     def __init__(self, agent: Agent, source: Any) -> None:
         self.agent, self._layout = agent, _layout_of(source)
-        self.arm_labels = tuple(self._layout.arm_labels)
-        self._arms = cells.Names(self.arm_labels, blanks=False)
+        self.arm_labels = tuple(getattr(self._layout, "arm_labels", ()))
+        self._journal: Journal | None = None
+        self._lock = threading.RLock()
         if agent.stack.vector:
             raise ValueError("A TableAgent needs a single agent: pass agent.replica(i)")
-        if agent.stack.arms != len(self.arm_labels):
+        if self.arm_labels and agent.stack.arms != len(self.arm_labels):
             raise ValueError(f"The agent has {agent.stack.arms} arms, not {len(self.arm_labels)}")
 
-    def act(self, rows: Any, available: Sequence[Any] | None = None, **reading: Any) -> Any:
-        return self._answer(
-            rows, self._labels(self.agent.act(*self._encode(rows, available, reading)))
-        )
+    @classmethod
+    def create(
+        cls,
+        arms: Sequence[Any] | None = None,
+        examples: Any = None,
+        agent: str | type = "AutoBandit",
+        seed: int | None = None,
+        **settings: Any,
+    ) -> Self:
+        """Start with no log. Further keywords are the agent's settings, such as ``floor``.
+
+        ``examples`` are requests, which fix the fields, their categories and their scales, so give
+        some hundreds. Leave out ``arms`` if each brings a list of candidates.
+        """
+        if examples is None:
+            raise ValueError("examples must be some requests: a list of dicts, a frame or a file")
+        reading = {key: settings.pop(key) for key in READING_ARGUMENTS if key in settings}
+        frame, options = to_table(examples, reading), Reading.of(reading)
+        frame = frame.drop(columns=list(offered(frame)))
+        layout: Layout | CandidateLayout
+        wanted = {cells.find_column(frame, name) for name in options.categorical}
+        if (arms is None) != bool(field := candidates_field(frame)):
+            raise ValueError("Give either arms, or examples that have a list of candidate dicts")
+        if field:
+            layout, notes = fit_candidates(frame, field, options.decimal, wanted)
+            contexts, masks = layout.table(frame)
+            count = masks.shape[1]
+        else:
+            count = len(labels := _distinct(as_list(arms)))
+            layout, contexts, notes = fit_layout(frame, labels, options.decimal, wanted, True)
+        for note in notes:
+            warnings.warn(note, DataWarning, stacklevel=2)
+        return cls(build_agent(find(agent), contexts, count, settings | {"seed": seed}), layout)
+
+    def act(
+        self, rows: Any, available: Sequence[Any] | None = None, *, id: Any = None, **reading: Any
+    ) -> Any:
+        """The label of the arm to play. That of a candidate is its ``id``, or else its place."""
+        if self._journal or id is not None or not is_one(rows):
+            return self.act_with_propensity(rows, available, id=id, **reading)[0]
+        with self._lock:
+            (offer,) = offers(self._layout, rows, available, reading)
+            return offer.labels[self.agent.act(offer.obs, offer.mask).item()]
 
     def act_with_propensity(
-        self, rows: Any, available: Sequence[Any] | None = None, **reading: Any
+        self, rows: Any, available: Sequence[Any] | None = None, *, id: Any = None, **reading: Any
     ) -> Any:
         """The labels, and the probabilities to log with them."""
-        arms, propensities = self.agent.act_with_propensity(*self._encode(rows, available, reading))
-        return self._answer(rows, self._labels(arms)), self._answer(rows, propensities)
+        if is_one(rows) and not self._journal and id is None:
+            with self._lock:
+                (offer,) = offers(self._layout, rows, available, reading)
+                arm, propensity = self.agent.act_with_propensity(offer.obs, offer.mask)
+            return offer.labels[arm.item()], propensity.item()
+        labels, propensities = self._pick(rows, None, available, id, reading)
+        if is_one(rows):
+            return labels.item(), propensities.item()
+        return labels[:, 0], propensities[:, 0]
+
+    def rank(
+        self,
+        rows: Any,
+        k: int,
+        available: Sequence[Any] | None = None,
+        *,
+        id: Any = None,
+        **reading: Any,
+    ) -> Any:
+        """The top ``k`` labels, and each one's probability given those before it.
+
+        Position effects are not modelled. In the log, the picks have the ids ``ID#1``, ``ID#2`` …
+        """
+        labels, propensities = self._pick(rows, k, available, id, reading)
+        return (
+            (labels[0].tolist(), propensities[0].tolist())
+            if is_one(rows)
+            else (labels, propensities)
+        )
 
     def probabilities(
         self, rows: Any, available: Sequence[Any] | None = None, **reading: Any
     ) -> pd.DataFrame:
-        """A column for each label."""
-        values = self.agent.probabilities(*self._encode(rows, available, reading))
-        return pd.DataFrame(values, columns=list(self.arm_labels))
+        """A row for each request, and a column for each label."""
+        with self._lock:
+            found = offers(self._layout, rows, available, reading)
+            return _frame(found, [self.agent.probabilities(o.obs, o.mask) for o in found])
 
-    def update(self, rows: Any, labels: Any, rewards: Any, **reading: Any) -> None:
-        contexts, masks = self._encode(rows, None, reading)
-        self.agent.update(contexts, self._find(labels), np.atleast_1d(rewards), masks)
+    def expected_rewards(self, rows: Any, **reading: Any) -> pd.DataFrame:
+        """A row for each request, and a column for each label."""
+        with self._lock:
+            found = offers(self._layout, rows, None, reading)
+            return _frame(found, [self.agent.expected_rewards(offer.obs) for offer in found])
+
+    def update(
+        self,
+        rows: Any,
+        labels: Any,
+        rewards: Any,
+        *,
+        id: Any = None,
+        weight: Any = None,
+        **reading: Any,
+    ) -> None:
+        """Learn from past requests. With their ``id``, the rewards are logged too."""
+        with self._lock:
+            found = offers(self._layout, rows, None, reading)
+            count, labels = sum(len(offer.rows) for offer in found), as_list(labels)
+            rewards, ids = _rewards(rewards, count), None if id is None else self._ids(id, count)
+            if len(labels) != count:
+                raise ValueError(f"There are {len(labels)} label(s) for {count} request(s)")
+            places = np.array_split(np.arange(count), len(found))
+            arms = [o.arms([labels[i] for i in own]) for o, own in zip(found, places)]
+            if ids and self._journal:
+                self._journal.add_rewards(ids, rewards)
+            for offer, own, played in zip(found, places, arms):
+                weighed = {} if weight is None else {"weight": np.broadcast_to(weight, count)[own]}
+                rounds: Any = ... if offer.is_batch else 0
+                paid = rewards[own][rounds]
+                self.agent.update(offer.obs, played[rounds], paid, offer.mask, **weighed)
+
+    def add_arm(self, label: Any) -> None:
+        """Add an arm, of which nothing is known yet. ``agent`` is then a new object."""
+        with self._lock:
+            if isinstance(self._layout, CandidateLayout):
+                raise ValueError("Requests bring their own candidates: add the item to those")
+            labels = _distinct([*self.arm_labels, label], len(self.arm_labels))
+            self.agent = with_new_arm(self.agent)
+            self._layout, self.arm_labels = replace(self._layout, arm_labels=labels), tuple(labels)
+
+    def log_to(self, path: str | os.PathLike | None, *, sync: bool = False) -> None:
+        """Append each decision to this JSON Lines file before answering, until it is given None.
+
+        ``sync`` waits for the disk, so that the lines also outlive a power cut.
+        """
+        with self._lock:
+            self._journal = None if path is None else Journal(path, sync)
+
+    def log_reward(self, id: Any, reward: Any) -> None:
+        """Log the rewards of one or more decisions, without learning from them."""
+        with self._lock:
+            ids = self._ids(id, len(as_list(id)))
+            if self._journal:
+                self._journal.add_rewards(ids, _rewards(reward, len(ids)))
 
     def save(self, path: str | os.PathLike) -> None:
         """One file, which ``neucb_agents.load`` also opens as the bare agent."""
-        about, tensors = persistence.encode(self.agent)
-        files.write(path, about | {"table": asdict(self._layout)}, tensors)
+        with self._lock:
+            (about, tensors), layout = persistence.encode(self.agent), self._layout
+        files.write(path, about | {"table": asdict(layout)}, tensors)
 
     @classmethod
     def load(
         cls, path: str | os.PathLike, device: Any = "cpu", network: Any = None, **code: Any
     ) -> Self:
+        """Read what ``save`` or ``neucb ope`` wrote. It logs nothing until ``log_to``."""
         agent, header = load_with_header(path, device, network=network, **code)
         if (table := getattr(header, "table", None)) is None:
             raise ValueError(f"{path} holds an agent with no table encoding: use neucb_agents.load")
-        return cls(agent, Layout(**table))
+        return cls(agent, CandidateLayout(**table) if "field" in table else Layout(**table))
 
-    def _encode(
-        self, rows: Any, available: Sequence[Any] | None, reading: dict[str, Any]
-    ) -> tuple[np.ndarray, Any]:
-        rows = [dict(rows)] if isinstance(rows, Mapping | pd.Series) else rows
-        if isinstance(rows, list) and not rows:
-            raise ValueError("There are no rows to answer")
-        options = Reading.of(reading)
-        frame = read_table(pd.DataFrame(rows) if isinstance(rows, list) else rows, None, options)
-        for note in frame.attrs.get("notes", ()):
-            warnings.warn(note, DataWarning, stacklevel=3)
-        masks = self._layout.masks(frame)
-        if available is not None:
-            allowed = np.isin(np.arange(len(self.arm_labels)), self._find(available))
-            masks = np.tile(allowed, (len(frame), 1)) & (True if masks is None else masks != 0)
-        return self._layout.contexts(frame, options.decimal), masks
+    def __repr__(self) -> str:
+        return f"TableAgent({list(self.arm_labels) or 'candidates'}, {self.agent!r})"
 
-    def _find(self, labels: Any) -> np.ndarray:
-        listed = labels if pd.api.types.is_list_like(labels) else [labels]
-        arms = np.array([self._arms.find(label) for label in listed], int)
-        if (arms < 0).any():
-            raise checks.unknown("arm", list(listed)[arms.argmin()], self.arm_labels)
-        return arms
+    def __reduce__(self) -> Any:
+        return type(self), (self.agent, replace(self._layout))
 
-    def _labels(self, arms: np.ndarray) -> np.ndarray:
-        return np.array(self.arm_labels, dtype=object)[arms]
+    def _pick(
+        self, rows: Any, k: int | None, available: Any, id: Any, reading: dict[str, Any]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Labels and propensities, ``(requests, k or 1)``, once they are in any log."""
+        with self._lock:
+            found = offers(self._layout, rows, available, reading)
+            ids, agent = self._ids(id, sum(len(offer.rows) for offer in found)), self.agent
+            labels, chances = [], []
+            decisions: list[Decision] = []
+            for offer in found:
+                if k is None:
+                    picks = agent.act_with_propensity(offer.obs, offer.mask)
+                else:
+                    picks = agent.rank(offer.obs, k, offer.mask)
+                arms, own = (np.reshape(part, (len(offer.rows), -1)) for part in picks)
+                labels.append(np.array(offer.labels, object)[arms])
+                chances.append(own)
+                if self._journal:
+                    mine, ids = ids[: len(arms)], ids[len(arms) :]
+                    decisions += decisions_of(self._layout, offer, mine, arms, own, k is not None)
+            if self._journal:
+                self._journal.add_decisions(decisions, agent._floor is not None)
+        return np.concatenate(labels), np.concatenate(chances)
 
-    @staticmethod
-    def _answer(rows: Any, values: np.ndarray) -> Any:
-        return values.item() if isinstance(rows, Mapping | pd.Series) else values
+    def _ids(self, id: Any, count: int) -> list[str]:
+        if self._journal is None and id is not None:
+            raise ValueError("An id is for the log: call log_to first")
+        ids = [] if id is None else list(map(str, as_list(id)))
+        if self._journal and len(ids) != count:
+            raise ValueError(f"The log needs an id= for each of the {count} request(s)")
+        return ids
 
 
-def _layout_of(source: Any) -> Layout:
-    if isinstance(source, Layout | TableLog):
-        return source if isinstance(source, Layout) else source.layout
+def _frame(found: list[Offer], values: list[np.ndarray]) -> pd.DataFrame:
+    parts = [pd.DataFrame(np.atleast_2d(v), columns=list(o.labels)) for o, v in zip(found, values)]
+    return parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
+
+
+def _rewards(given: Any, count: int) -> np.ndarray:
+    rewards = np.atleast_1d(given)
+    is_real = rewards.dtype.kind in "fiub" and (np.abs(rewards * 1.0) < 1e15).all()
+    if not is_real or rewards.shape != (count,):
+        raise ValueError(f"There must be a finite reward for each of the {count} request(s)")
+    return rewards.astype(float)
+
+
+def _distinct(arms: list[Any], known: int = 0) -> list[str]:
+    """The labels as text. Past the first ``known``, none may be blank or like an earlier one."""
+    labels = [str(label) for label in arms]
+    keys = list(map(cells.key, labels))
+    for place in range(known, len(labels)):
+        if not keys[place] or keys.index(keys[place]) < place:
+            raise ValueError(f"Each arm needs a label of its own, but {labels[place]!r} is not one")
+    if len(labels) < 2:
+        raise ValueError(f"arms must be a list of at least two labels, not {arms}")
+    return labels
+
+
+def _layout_of(source: Any) -> Layout | CandidateLayout:
+    if isinstance(source, Layout | CandidateLayout | TableLog):
+        return source.layout if isinstance(source, TableLog) else source
     dataset = read_attribute(source, "dataset") if hasattr(source, "unwrapped") else None
     if not isinstance(dataset, Dataset):
         raise ValueError("source must be an env on a table of contexts, or a log from read_log")

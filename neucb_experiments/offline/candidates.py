@@ -1,0 +1,116 @@
+"""Requests that bring their own arms: one field holds a list of dicts, one for each item."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neucb_envs import checks
+from neucb_envs.data import cells, encoder, records
+from neucb_envs.data.dataset import check_size
+from neucb_envs.data.row_encoder import RowEncoder, keys_for
+
+MAX_CANDIDATES = 10_000
+
+
+@dataclass(frozen=True)
+class CandidateLayout:
+    """The request's other fields are its context. An item's label is its ``id``, or its place."""
+
+    field: str
+    encoding: dict[str, Any]
+    item_encoding: dict[str, Any]
+    has_ids: bool
+
+    @cached_property
+    def _encoders(self) -> list[encoder.Encoder]:
+        return [encoder.Encoder.from_json(own) for own in (self.encoding, self.item_encoding)]
+
+    @cached_property
+    def _row_encoders(self) -> list[RowEncoder]:
+        return list(map(RowEncoder, self._encoders))
+
+    def labels(self, items: Any) -> list[Any]:
+        if not (_is_items(items) and len(items) <= MAX_CANDIDATES):
+            raise ValueError(
+                f"{self.field!r} must be a list of 1 to {MAX_CANDIDATES:,} dicts, one for each"
+                f" candidate; got {str(items)[:60]}"
+            )
+        if not self.has_ids:
+            return list(range(len(items)))
+        ids = [item.get("id") for item in items]
+        if None in ids or len(set(map(str, ids))) < len(ids):
+            raise ValueError(f"Each of the {self.field!r} needs an id of its own; got {ids[:10]}")
+        return ids
+
+    def one(self, request: Mapping[Any, Any]) -> tuple[dict[str, np.ndarray], list[Any]]:
+        """One request's observation, and its items' labels."""
+        request, (of_context, of_item) = records.flat(request), self._row_encoders
+        items: Any = request.get(self.field)
+        labels = self.labels(items)
+        context, rows = of_context(request), np.stack(list(map(of_item, items)))
+        return {"context": _never_empty(context), "items": rows}, labels
+
+    def table(self, frame: pd.DataFrame) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """The observations, padded to the longest list, and the masks that say what is padding."""
+        lists = frame[cells.find_column(frame, self.field)]
+        counts = np.array([len(self.labels(items)) for items in lists])
+        masks = np.arange(counts.max()) < counts[:, None]
+        of_context, of_item = self._encoders
+        check_size(masks.size, len(of_item.feature_names))
+        rows = np.zeros((*masks.shape, len(of_item.feature_names)), np.float32)
+        rows[masks] = of_item.transform(
+            with_columns(_items(lists), [c.name for c in of_item.columns])
+        )
+        context = _never_empty(of_context.transform(frame))
+        return {"context": context, "items": rows}, masks.astype(np.int8)
+
+
+def candidates_field(frame: pd.DataFrame) -> str | None:
+    filled = (frame[name].dropna() for name in frame if frame[name].dtype == object)
+    fields = [str(column.name) for column in filled if any(map(_is_items, column.iloc[:100]))]
+    if len(fields) > 1:
+        raise ValueError(f"{checks.listing(fields)} all hold lists of objects: drop all but one")
+    return fields[0] if fields else None
+
+
+def fit_candidates(
+    frame: pd.DataFrame, field: str, decimal: str | None, categorical: set[str]
+) -> tuple[CandidateLayout, list[str]]:
+    if wrong := [row for row, items in frame[field].items() if not _is_items(items)]:
+        raise ValueError(
+            f"{field!r} must list the candidates, but data row {wrong[0] + 1} has none"
+        )
+    context = encoder.fit(
+        frame.drop(columns=field), "standard", decimal=decimal, wanted=categorical
+    )
+    items = _items(frame[field])
+    if has_ids := "id" in items:
+        items["id"] = cells.declare(items["id"])
+    own = encoder.fit(items, "standard", decimal=decimal)
+    if not own.encoder.columns:
+        raise ValueError(". ".join([f"Nothing tells the {field!r} apart", *own.notes]))
+    layout = CandidateLayout(field, context.encoder.to_json(), own.encoder.to_json(), has_ids)
+    return layout, [*context.notes, *(f"In {field!r}: {note}" for note in own.notes)]
+
+
+def with_columns(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """Of rows that were dicts: a key that none of them had is a column of missing values."""
+    absent = [name for name, key in zip(names, keys_for(names, tuple(frame))) if key is None]
+    return frame.reindex(columns=[*frame, *absent]) if absent else frame
+
+
+def _items(lists: pd.Series) -> pd.DataFrame:
+    return records.to_frame(item for items in lists for item in items)
+
+
+def _is_items(cell: Any) -> bool:
+    is_list = isinstance(cell, list | tuple | np.ndarray) and len(cell) > 0
+    return is_list and all(type(item) is dict for item in cell)
+
+
+def _never_empty(context: np.ndarray) -> np.ndarray:
+    return context if context.shape[-1] else np.ones((*context.shape[:-1], 1), np.float32)

@@ -1,0 +1,111 @@
+"""The agents that ``neucb ope`` judges: new ones, and saved ones with encodings of their own."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neucb_agents import Agent, Log
+from neucb_envs.data import cells
+from neucb_experiments.offline.building import build_agent
+from neucb_experiments.offline.candidates import CandidateLayout
+from neucb_experiments.offline.logs import Rounds
+from neucb_experiments.offline.serving import TableAgent
+from neucb_experiments.studies.agents import read_agents
+from neucb_experiments.studies.config import read_entries
+
+FLOOR = 0.05
+
+
+@dataclass
+class Contender:
+    label: str
+    agent: Agent
+    log: Any
+    """The rounds in its own encoding, and with its own order of arms."""
+
+    columns: np.ndarray
+    """For each of its arms, the log's."""
+
+    learns: bool
+
+    @property
+    def floor(self) -> float:
+        return 0.0 if self.agent._floor is None else self.agent._floor.item()
+
+
+def is_saved(entry: dict[str, Any]) -> bool:
+    return entry["name"].endswith(".safetensors") or Path(entry["name"]).is_file()
+
+
+def load_saved(entry: dict[str, Any], device: str) -> TableAgent:
+    """Keys other than ``name``, ``label`` and ``train`` change its settings."""
+    saved = TableAgent.load(entry["name"], device)
+    if changes := {k: v for k, v in entry.items() if k not in ("name", "label", "train")}:
+        saved.agent.settings.update(changes)
+    return saved
+
+
+def saved_contender(
+    entry: dict[str, Any], saved: TableAgent, rounds: Rounds, floor: float | None
+) -> Contender:
+    """It keeps a floor that it has, unless another is given. To learn, it gains the log's arms."""
+    log, learns = rounds.log, entry.get("train", False)
+    if not isinstance(learns, bool):
+        raise ValueError(f"train must be true or false, not {learns!r}")
+    if isinstance(saved._layout, CandidateLayout) != isinstance(log.layout, CandidateLayout):
+        raise ValueError(f"Only one of the log and {entry['name']} has lists of candidates")
+    if "floor" not in entry and saved.agent._has_our_floor():
+        settings = saved.agent.settings
+        settings["floor"] = (settings["floor"] or FLOOR) if floor is None else floor
+    label = str(entry.get("label", entry["name"] + ", trained further" * learns))
+    try:
+        own, columns = _in_its_terms(saved, rounds, learns)
+    except ValueError as error:
+        raise ValueError(f"{entry['name']} does not suit this log: {error}") from error
+    return Contender(label, saved.agent, own, columns, learns)
+
+
+def new_contenders(
+    entries: list[dict[str, Any]], log: Log, floor: float | None, common: dict[str, Any]
+) -> list[Contender]:
+    low, high = float(log.rewards.min()), float(log.rewards.max())
+    reward_range = (0.0, 1.0) if low >= 0 and high <= 1 else (low, high + (high == low))
+    found = []
+    for entry in read_entries("agents", entries, read_agents) if entries else ():
+        owner = entry.owner
+        if not issubclass(owner, Agent) or entry.grid[0]:
+            raise ValueError(
+                f"{entry.label} must be a subclass of neucb_agents.Agent, with no grid"
+            )
+        settings = common | {"reward_range": reward_range, "horizon": len(log)}
+        if owner._has_our_floor():
+            settings["floor"] = FLOOR if floor is None else floor
+        agent = build_agent(owner, log.contexts, log.num_arms, settings | entry.given)
+        found.append(Contender(entry.label, agent, log, np.arange(log.num_arms), True))
+    return found
+
+
+def _in_its_terms(saved: TableAgent, rounds: Rounds, learns: bool) -> tuple[Any, np.ndarray]:
+    log = rounds.log
+    if isinstance(layout := saved._layout, CandidateLayout):
+        own = replace(log, contexts=layout.table(rounds.rows)[0], layout=layout)
+        return own, np.arange(log.num_arms)
+    labels = list(log.arm_labels or ())
+    columns = list(map(cells.Names(labels, blanks=False).find, saved.arm_labels))
+    for column in sorted(set(range(len(labels))) - set(columns)) if learns else ():
+        saved.add_arm(labels[column])
+        columns.append(column)
+    layout = replace(layout, arm_labels=saved.arm_labels)
+    masks = None if log.masks is None else log.masks[:, columns]
+    if masks is not None and not masks.any(1).all():
+        raise ValueError("some rounds offer none of its arms. With train=true it gains the log's")
+    # One that only is judged may lack the logged arm, and is asked for nothing but its policy.
+    fallback = 0 if masks is None else masks.argmax(1)
+    actions = np.argsort(columns)[log.actions] if learns else fallback + 0 * log.actions
+    about: Any = {"num_arms": len(columns), "masks": masks, "arm_labels": saved.arm_labels}
+    own = replace(
+        log, contexts=layout.contexts(rounds.rows), actions=actions, layout=layout, **about
+    )
+    return own, np.array(columns)
