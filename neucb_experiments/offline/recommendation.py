@@ -84,9 +84,8 @@ class Assessment:
             return f"poor overlap: the log covers only {self.coverage:.0%} of its choices"
         error = self.gains.std() / np.sqrt(rounds)
         if self.events < LEAST_EVENTS and abs(self.gains.mean()) <= OVERWHELMING * error:
-            return (
-                f"the log is too small to tell: it all rests on about {self.events:.0f} reward(s)"
-            )
+            count = f"about {self.events:.0f} reward(s)"
+            return f"the log is too small to tell its gain, which rests on {count}"
         return None
 
 
