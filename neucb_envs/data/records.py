@@ -25,27 +25,32 @@ def flat(record: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
 def to_frame(records: Iterable[Mapping[Any, Any]]) -> pd.DataFrame:
     rows = list(map(flat, records))
     check_size(len(rows), len(set().union(*rows)))
-    return pd.DataFrame(rows, range(len(rows)))
+    frame = pd.DataFrame(rows, range(len(rows)))
+    for name, dtype in zip(frame.columns, frame.dtypes):
+        if dtype.kind == "f" and frame[name].abs().max() > 2**53:  # long ids, beside a null
+            frame[name] = [None if row.get(name) is None else str(row[name]) for row in rows]
+    return frame
 
 
 def read_json_lines(text: str) -> pd.DataFrame:
-    """A line that a crash cut short is left out: the last, or any of a TableAgent's log."""
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    records, damaged = [], []
-    for number, line in lines:
+    """A line cut short is left out if it ends the file, or is in a TableAgent's log."""
+    lines, records, damaged = text.split("\n"), [], []
+    for number, line in enumerate(lines, 1):
         try:
             record = json.loads(line)
         except ValueError:
             record = None
-        records.append(record) if isinstance(record, dict) else damaged.append(number)
-    if not records or (damaged[:1] not in ([], [lines[-1][0]]) and OWN_LOG not in records[0]):
+        if isinstance(record, dict):
+            records.append(record)
+        elif line.strip():
+            damaged.append(number)
+    if not records or (damaged[:1] not in ([], [len(lines)]) and OWN_LOG not in records[0]):
         raise ValueError(
             f"line {damaged[0]} is not a whole JSON object. JSON is read as JSON Lines, which has"
             " one object on each line"
         )
     frame = to_frame(records)
-    note = (
-        f"Left out {len(damaged)} line(s) that were cut short, from line {min(damaged or [0])} on"
-    )
-    frame.attrs["notes"] = (note,) * bool(damaged)
+    if damaged:
+        note = f"Left out {len(damaged)} line(s) that were cut short, from line {damaged[0]} on"
+        frame.attrs["notes"] = (note,)
     return frame

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from neucb_envs import checks
 from neucb_envs.data import cells
 from neucb_envs.data.dataset import DataWarning
 from neucb_envs.data.encoder import CLIP, Column, Encoder, Numeric
@@ -67,6 +68,9 @@ def keys_for(names: list[str], keys: tuple[Any, ...]) -> list[Any]:
     known = cells.Names([str(key) for key in keys], blanks=False)
     found = [keys[place] if (place := known.find(name)) >= 0 else None for name in names]
     spare = [str(key) for key in keys if key not in found]
+    if names and len(spare) == len(keys) > 0:
+        note = f"The request has none of the fields {checks.listing(names)}"
+        warnings.warn(note, DataWarning, stacklevel=2)
     for name in (name for name, key in zip(names, found) if key is None and spare):
         for near in difflib.get_close_matches(name, spare, 1, 0.85):
             warnings.warn(

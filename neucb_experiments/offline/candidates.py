@@ -12,6 +12,7 @@ from neucb_envs import checks
 from neucb_envs.data import cells, encoder, records
 from neucb_envs.data.dataset import check_size
 from neucb_envs.data.row_encoder import RowEncoder, keys_for
+from neucb_experiments.offline.layout import coded_columns, fit_encoder
 
 MAX_CANDIDATES = 10_000
 
@@ -28,6 +29,15 @@ class CandidateLayout:
     @cached_property
     def _encoders(self) -> list[encoder.Encoder]:
         return [encoder.Encoder.from_json(own) for own in (self.encoding, self.item_encoding)]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The columns that it reads, beside the candidates."""
+        return [column.name for column in self._encoders[0].columns]
+
+    @cached_property
+    def coded(self) -> list[str]:
+        return coded_columns(self._encoders[0])
 
     @cached_property
     def _row_encoders(self) -> list[RowEncoder]:
@@ -84,13 +94,11 @@ def fit_candidates(
         raise ValueError(
             f"{field!r} must list the candidates, but data row {wrong[0] + 1} has none"
         )
-    context = encoder.fit(
-        frame.drop(columns=field), "standard", decimal=decimal, wanted=categorical
-    )
+    context = fit_encoder(frame.drop(columns=field), decimal, categorical)
     items = _items(frame[field])
     if has_ids := "id" in items:
         items["id"] = cells.declare(items["id"])
-    own = encoder.fit(items, "standard", decimal=decimal)
+    own = fit_encoder(items, decimal, set())
     if not own.encoder.columns:
         raise ValueError(". ".join([f"Nothing tells the {field!r} apart", *own.notes]))
     layout = CandidateLayout(field, context.encoder.to_json(), own.encoder.to_json(), has_ids)

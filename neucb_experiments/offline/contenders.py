@@ -1,5 +1,6 @@
 """The agents that ``neucb ope`` judges: new ones, and saved ones with encodings of their own."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -7,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from neucb_agents import Agent, Log
+from neucb_envs import checks
 from neucb_envs.data import cells
 from neucb_experiments.offline.building import build_agent
-from neucb_experiments.offline.candidates import CandidateLayout
+from neucb_experiments.offline.candidates import CandidateLayout, with_columns
 from neucb_experiments.offline.logs import Rounds
 from neucb_experiments.offline.serving import TableAgent
+from neucb_experiments.offline.single_arm import uniform
 from neucb_experiments.studies.agents import read_agents
 from neucb_experiments.studies.config import read_entries
 
@@ -26,9 +29,10 @@ class Contender:
     """The rounds in its own encoding, and with its own order of arms."""
 
     columns: np.ndarray
-    """For each of its arms, the log's."""
+    """For each of its arms, the log's, or a negative number."""
 
     learns: bool
+    notes: Sequence[str] = ()
 
     @property
     def floor(self) -> float:
@@ -57,14 +61,25 @@ def saved_contender(
     if isinstance(saved._layout, CandidateLayout) != isinstance(log.layout, CandidateLayout):
         raise ValueError(f"Only one of the log and {entry['name']} has lists of candidates")
     if "floor" not in entry and saved.agent._has_our_floor():
-        settings = saved.agent.settings
-        settings["floor"] = (settings["floor"] or FLOOR) if floor is None else floor
+        kept = saved.agent.settings["floor"]
+        usual = FLOOR if kept == 0 or (kept == 1 and learns) else kept
+        saved.agent.settings["floor"] = usual if floor is None else floor
     label = str(entry.get("label", entry["name"] + ", trained further" * learns))
+    notes, names = [], saved._layout.names
+    if rounds.is_journal:
+        rows = with_columns(rounds.rows, names)
+        if absent := list(rows)[rounds.rows.shape[1] :]:
+            notes.append(f"{label} was judged with these fields missing: {checks.listing(absent)}.")
+        rounds = rounds._replace(rows=rows)
     try:
         own, columns = _in_its_terms(saved, rounds, learns)
     except ValueError as error:
         raise ValueError(f"{entry['name']} does not suit this log: {error}") from error
-    return Contender(label, saved.agent, own, columns, learns)
+    if lacked := [arm for arm, column in zip(saved.arm_labels, columns) if column < 0]:
+        notes.append(
+            f"{label} was judged without arms that the log lacks: {checks.listing(lacked)}."
+        )
+    return Contender(label, saved.agent, own, columns, learns, notes)
 
 
 def new_contenders(
@@ -98,12 +113,11 @@ def _in_its_terms(saved: TableAgent, rounds: Rounds, learns: bool) -> tuple[Any,
         saved.add_arm(labels[column])
         columns.append(column)
     layout = replace(layout, arm_labels=saved.arm_labels)
-    masks = None if log.masks is None else log.masks[:, columns]
-    if masks is not None and not masks.any(1).all():
+    masks = (uniform(log)[:, columns] > 0) & (np.array(columns) >= 0)
+    if not masks.any(1).all():
         raise ValueError("some rounds offer none of its arms. With train=true it gains the log's")
     # One that only is judged may lack the logged arm, and is asked for nothing but its policy.
-    fallback = 0 if masks is None else masks.argmax(1)
-    actions = np.argsort(columns)[log.actions] if learns else fallback + 0 * log.actions
+    actions = (log.actions[:, None] == columns).argmax(1) if learns else masks.argmax(1)
     about: Any = {"num_arms": len(columns), "masks": masks, "arm_labels": saved.arm_labels}
     own = replace(
         log, contexts=layout.contexts(rounds.rows), actions=actions, layout=layout, **about

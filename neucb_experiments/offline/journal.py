@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 from neucb_agents.ope.log import NO_OVERLAP, SURE
-from neucb_envs.data.records import OWN_LOG
+from neucb_envs.data.records import OWN_LOG, to_frame
 from neucb_experiments.offline.layout import AVAILABLE
 
 FORMAT = 1
 ROLES = {"action": "neucb.action", "reward": "neucb.reward", "propensity": "neucb.propensity"}
-"""The columns of ``joined``. So are ``neucb.time``, and the fields of the requests."""
+TIME = "neucb.time"
+"""The columns of ``joined``, beside the fields of the requests."""
 
 _SURE_DECISIONS = 10
 _START = f'{{"{OWN_LOG}":'.encode()
@@ -26,8 +27,13 @@ class Decision(NamedTuple):
     id: str
     action: Any
     propensity: float
-    available: list[str] | None
-    request: dict[Any, Any]
+    request: dict[str, Any]
+    about: dict[str, Any]
+    """The ``available`` arms or the field of the ``candidates``, and any ``categorical`` fields."""
+
+    def record(self) -> dict[str, Any]:
+        choice = {"id": self.id, "action": self.action, "propensity": self.propensity}
+        return choice | self.about | {"request": self.request}
 
 
 class Journal:
@@ -43,7 +49,7 @@ class Journal:
 
     def add_decisions(self, decisions: list[Decision], has_floor: bool) -> None:
         time = datetime.now(UTC).isoformat()
-        self._append([{"time": time, **decision._asdict()} for decision in decisions])
+        self._append([{"time": time, **decision.record()} for decision in decisions])
         for decision in decisions if not has_floor else ():
             if self._sure < _SURE_DECISIONS:
                 self._sure = self._sure + 1 if decision.propensity > SURE else 0
@@ -55,8 +61,7 @@ class Journal:
 
     def _append(self, records: list[dict[str, Any]]) -> None:
         """It opens the file each time, so that the log may be moved away as it is written."""
-        lines = (json.dumps({OWN_LOG: FORMAT, **record}, default=_plain) for record in records)
-        content = "".join(f"{line}\n" for line in lines).encode()
+        content = "".join(f"{_line({OWN_LOG: FORMAT, **own})}\n" for own in records).encode()
         with self._path.open("a+b") as file:
             if file.tell() and file.seek(-1, os.SEEK_END) >= 0 and file.read(1) != b"\n":
                 content = b"\n" + content  # a crash or a full disk has cut the last line short
@@ -66,8 +71,16 @@ class Journal:
                 os.fsync(file.fileno())
 
 
+def _line(record: dict[str, Any]) -> str:
+    """JSON has no NaN or infinity, so those become null."""
+    line = json.dumps(record, default=_plain)
+    if "NaN" in line or "Infinity" in line:
+        return json.dumps(json.loads(line, parse_constant=lambda _: None))
+    return line
+
+
 def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
+    if hasattr(value, "tolist") and not isinstance(value, np.datetime64):
         return value.tolist()
     return None if pd.isna(value) is True else str(value)
 
@@ -76,10 +89,23 @@ def is_journal(frame: pd.DataFrame) -> bool:
     return OWN_LOG in frame and "id" in frame
 
 
+def roles(given: dict[str, str]) -> dict[str, str]:
+    """Each role's column in ``joined``. ``time`` is the log's, even if requests have one too."""
+    for role in ROLES.keys() & given.keys():
+        if given[role] != role:
+            raise ValueError(f"A TableAgent's log has its own {role}, so name no column for it")
+    return given | ROLES | ({"time": TIME} if given.get("time") == "time" else {})
+
+
 def joined(frame: pd.DataFrame) -> pd.DataFrame:
-    """A row for each decision. A reward belongs to the latest one before it that has its id."""
+    """A row for each decision. A reward belongs to the latest one before it that has its id.
+
+    The frame's ``attrs`` list the fields that are ``candidates`` and ``categorical``.
+    """
     if (version := frame[OWN_LOG].max()) > FORMAT:
         raise ValueError(f"The log has format {version}, from a newer neucb: upgrade to read it")
+    if "request" in frame and frame["request"].notna().any():  # as pandas.read_json leaves it
+        frame = to_frame(frame.to_dict("records"))
     if "action" not in frame:
         raise ValueError("The log has no decisions")
     notes, is_decision = list(frame.attrs.get("notes", ())), frame["action"].notna()
@@ -91,15 +117,21 @@ def joined(frame: pd.DataFrame) -> pd.DataFrame:
         "reward(s) have no decision, and were left out": owners.isna().sum(),
         "reward(s) were replaced by a later one of the same id": owners.count() - len(paid),
     }
+    if "available" in decisions and decisions["available"].isna().any():
+        raise ValueError("The log mixes an agent that has fixed arms with one that has candidates")
     fields = {name: name.removeprefix("request.") for name in frame if name.startswith("request.")}
     rows = decisions[list(fields)].rename(columns=fields).infer_objects()
     rows = rows.drop(columns=[name for name in rows if name.lower().startswith(AVAILABLE)])
     columns = {f"{OWN_LOG}.{name}": decisions[name] for name in ("time", "action", "propensity")}
     columns[ROLES["reward"]] = paid.reindex(decisions.index.astype(float), fill_value=0).to_numpy()
-    if decisions["available"].notna().all():
-        columns[ROLES["action"]] = decisions["action"].astype("category")
-        for arm in decisions["available"].explode().unique():
-            columns[AVAILABLE + arm] = [int(arm in arms) for arms in decisions["available"]]
+    columns[ROLES["action"]] = decisions["action"].astype("category")
+    for arm in _listed(decisions, "available"):
+        columns[AVAILABLE + arm] = [int(arm in arms) for arms in decisions["available"]]
     rows = pd.concat([rows, pd.DataFrame(columns, decisions.index)], axis=1)
     rows.attrs["notes"] = (*notes, *(f"{n:,} {what}" for what, n in counts.items() if n))
+    rows.attrs |= {name: _listed(decisions, name) for name in ("candidates", "categorical")}
     return rows
+
+
+def _listed(decisions: pd.DataFrame, name: str) -> list[str]:
+    return list(decisions[name].explode().dropna().unique()) if name in decisions else []

@@ -36,6 +36,10 @@ class Layout:
         return shared + [f"{stem}@{arm}" for stem in self.per_arm for arm in self.arm_labels]
 
     @cached_property
+    def coded(self) -> list[str]:
+        return coded_columns(self.fitted)
+
+    @cached_property
     def _row_encoder(self) -> RowEncoder:
         return RowEncoder(self.fitted)
 
@@ -80,6 +84,26 @@ def offered(names: Any) -> dict[str, str]:
 _offers = lru_cache(256)(offered)
 
 
+def coded_columns(fitted: encoder.Encoder) -> list[str]:
+    """Those of categories that could be taken for numbers."""
+    nominal = (column for column in fitted.columns if isinstance(column, encoder.Nominal))
+    return [c.name for c in nominal if any(level.lstrip("+-.")[:1].isdigit() for level in c.levels)]
+
+
+def fit_encoder(frame: pd.DataFrame, decimal: str | None, categorical: set[str]) -> encoder.Fitted:
+    """Lists that are no vectors, such as tags or a basket, are left out."""
+    nested = [name for name in frame if frame[name].dtype == object]
+    lists = [name for name in nested if any(map(_is_collection, frame[name]))]
+    found = encoder.fit(frame.drop(columns=lists), "standard", decimal=decimal, wanted=categorical)
+    found.notes.extend([f"Left out as lists: {checks.listing(lists)}"] * bool(lists))
+    return found
+
+
+def _is_collection(cell: Any) -> bool:
+    is_list = isinstance(cell, list | tuple | np.ndarray)
+    return is_list and (not len(cell) or isinstance(cell[0], str | dict | list))
+
+
 def fit_layout(
     frame: pd.DataFrame, labels: list[str], decimal: str | None, categorical: set[str], items: bool
 ) -> tuple[Layout, Any, list[str]]:
@@ -88,7 +112,7 @@ def fit_layout(
     stems = dict.fromkeys(name.rpartition("@")[0] for name in frame if "@" in name)
     per_arm = [s for s in stems if all(cells.key(f"{s}@{label}") in keys for label in labels)]
     rows = _stack_arms(frame, labels, per_arm) if per_arm else frame
-    fitted, contexts, notes = encoder.fit(rows, "standard", decimal=decimal, wanted=categorical)
+    fitted, contexts, notes = fit_encoder(rows, decimal, categorical)
     if partial := [f"{stem}@…" for stem in stems if stem not in per_arm]:
         notes.append(f"Read as shared features, since some arm has none: {checks.listing(partial)}")
     if not fitted.columns:

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import pandas as pd
 
 from neucb_agents import Log
 from neucb_envs import DataWarning, checks
-from neucb_envs.data import cells, numerals, records
+from neucb_envs.data import cells, numerals
 from neucb_envs.data.files import read_table
 from neucb_envs.data.labelled import label_fault, labelled_rows
 from neucb_envs.data.reading import Reading, as_names
@@ -36,9 +36,10 @@ class TableLog(Log):
 class Rounds(NamedTuple):
     log: TableLog
     rows: pd.DataFrame
-    """The features as they were read, for an agent that has an encoding of its own."""
+    """The requests as they were read, for an agent that has an encoding of its own."""
 
     notes: list[str]
+    is_journal: bool
 
 
 def read_log(
@@ -75,12 +76,14 @@ def read_rounds(
     drop: Sequence[str],
     items: bool,
     reading: dict[str, Any],
-    further_arms: Sequence[str] = (),
 ) -> Rounds:
-    """``named`` has the column of each role. ``further_arms`` are arms even if none is played."""
+    """``named`` has the column of each role."""
     options = Reading.of(reading)
     frame, roles = _read(source, named, options)
-    wanted = {cells.find_column(frame, name) for name in options.categorical}
+    is_journal, listed = roles["action"] == journal.ROLES["action"], frame.attrs.get("candidates")
+    coded = [name for name in frame.attrs.get("categorical", ()) if name in frame]
+    wanted = {cells.find_column(frame, name) for name in (*options.categorical, *coded)}
+    frame = read_table(frame, None, Reading(categorical=[*wanted]))
     frame = frame.drop(columns=list(_to_drop(frame, drop) - set(roles.values())))
     frame, notes = labelled_rows(frame, roles["action"])
     if "time" in roles:
@@ -91,13 +94,14 @@ def read_rounds(
         notes.append(f"Left out {checks.listing(suspects)}: name it as the propensity to use it")
     outcomes, decimal = _outcomes(frame, roles, options.decimal, notes)
     rows, layout = frame.drop(columns=unused), None
-    if field := candidates_field(rows):
+    if field := next(iter(listed or ()), None) if is_journal else candidates_field(rows):
+        field = cells.find_column(rows, field)
         layout, told = fit_candidates(rows, field, decimal, wanted)
         contexts, masks = layout.table(rows)
-        actions = _places(frame, roles["action"], list(map(layout.labels, rows[field])))
+        actions = _places(frame, roles["action"], field, list(map(layout.labels, rows[field])))
         about: Any = {"num_arms": masks.shape[1], "masks": masks, "layout": layout}
     else:
-        actions, labels = _arms(frame, roles["action"], further_arms, notes)
+        actions, labels = (_exact_arms if is_journal else _arms)(frame, roles["action"], notes)
         fixed, contexts, told = fit_layout(rows, labels, decimal, wanted, items)
         about = {"num_arms": len(labels), "masks": fixed.masks(frame), "layout": fixed}
         about |= {"arm_labels": tuple(labels), "feature_names": fixed.fitted.feature_names}
@@ -105,7 +109,8 @@ def read_rounds(
         codes = cells.categories(frame[roles["group"]]).codes
         about["groups"] = np.where(codes < 0, -1 - np.arange(len(codes)), codes)  # unknown: alone
     log = TableLog(contexts, actions, *outcomes, **about)
-    return Rounds(log, rows, list(dict.fromkeys((*notes, *told))))
+    known = [roles[role] for role in ("time", "group") if role in roles]
+    return Rounds(log, frame[[*rows, *known]], list(dict.fromkeys((*notes, *told))), is_journal)
 
 
 def _read(
@@ -114,20 +119,20 @@ def _read(
     """The table, and its own spelling of each role's column."""
     given = {role: name for role, name in named.items() if name is not None}
     try:
-        frame = read_table(source, named["action"], options)
-        if journal.is_journal(frame):
-            frame, given = journal.joined(frame), given | journal.ROLES
-            if given.get("time") == "time" and "time" not in frame:
-                given["time"] = f"{records.OWN_LOG}.time"
-            if given.get("time") != f"{records.OWN_LOG}.time":
-                del frame[f"{records.OWN_LOG}.time"]
-        if absent := [role for role in ("action", "reward") if role not in given]:
-            raise ValueError(f"Name the {absent[0]}'s column, of {checks.listing(frame.columns)}")
-        roles = {role: cells.find_column(frame, name) for role, name in given.items()}
+        frame = read_table(source, named["action"], replace(options, categorical=()))
+        for role in () if journal.is_journal(frame) else ("action", "reward"):
+            if role not in given:
+                raise ValueError(f"Name the {role}'s column, of {checks.listing(frame.columns)}")
+            cells.find_column(frame, given[role])
     except ValueError as error:
         if isinstance(source, pd.DataFrame) or "Did you mean" in str(error):
             raise
         raise ValueError(f"{str(error).rstrip('.')}. {_ACCEPTED}") from error
+    if journal.is_journal(frame):
+        frame, given = journal.joined(frame), journal.roles(given)
+        if given.get("time") != journal.TIME:
+            del frame[journal.TIME]
+    roles = {role: cells.find_column(frame, name) for role, name in given.items()}
     if len(set(roles.values())) < len(roles):
         raise ValueError(f"{', '.join(roles)} must be different columns")
     return frame, roles
@@ -168,19 +173,24 @@ def _outcomes(
     return [rewards, *logged], parsed.decimal
 
 
-def _places(frame: pd.DataFrame, action: str, labels: list[list[Any]]) -> np.ndarray:
+def _places(frame: pd.DataFrame, action: str, field: str, labels: list[list[Any]]) -> np.ndarray:
     """Where each action is among its candidates."""
     places = np.array(
         [cells.Names([*map(str, own)]).find(chosen) for chosen, own in zip(frame[action], labels)]
     )
-    rule = "must be a candidate's id, or if they have none, its place in the list from 0"
+    rule = f"must be the id of one of the {field!r}, or if they have none, its place from 0"
+    rule += " (drop that column if it does not list the candidates)"
     require(frame, action, places >= 0, rule)
     return places
 
 
-def _arms(
-    frame: pd.DataFrame, action: str, further: Sequence[str], notes: list[str]
-) -> tuple[np.ndarray, list[str]]:
+def _exact_arms(frame: pd.DataFrame, action: str, notes: list[str]) -> tuple[np.ndarray, list[str]]:
+    """A TableAgent's log lists its arms, and spells each in one way."""
+    labels = cells.in_order(list(offered(frame).values()))
+    return cells.Names(labels, blanks=False).codes(frame[action]), labels
+
+
+def _arms(frame: pd.DataFrame, action: str, notes: list[str]) -> tuple[np.ndarray, list[str]]:
     found = cells.categories(frame[action])
     codes, played = found.codes, found.names
     notes += found.notes(action)
@@ -190,13 +200,9 @@ def _arms(
     # ``Log.write`` puts an apostrophe before a label that a spreadsheet would run.
     played = [re.sub("^'(?=[-+=@])", "", label) for label in played]
     known = cells.Names(played, blanks=False)
-    idle = list(
-        {
-            cells.key(a): a for a in (*further, *offered(frame).values()) if known.find(a) < 0
-        }.values()
-    )
+    idle = list({cells.key(a): a for a in offered(frame).values() if known.find(a) < 0}.values())
     labels = cells.in_order([*dict.fromkeys(played), *idle])
     places = np.array([labels.index(label) for label in played])
     if idle:
-        notes.append(f"Arms that are never played: {checks.listing(idle)}")
+        notes.append(f"Arms with an available: column but no rows: {checks.listing(idle)}")
     return places[codes], labels

@@ -18,6 +18,8 @@ LEAST_EVENTS = 25
 OVERWHELMING = 10
 """A gain of this many standard errors stands, however few those rounds are."""
 
+_ROUNDING = 1e-6
+
 
 @dataclass(frozen=True)
 class Assessment:
@@ -154,7 +156,7 @@ def personalising_note(
         figures = "the log is too thin to compare them"
     else:
         figures = f"under the same floor, {best.label} gains {gain:.3g} ({low:.3g} to {high:.3g})"
-        if low > 0:
+        if low > _ROUNDING * np.abs(log.rewards).max():
             return f"Personalising pays. Over '{single.label}', {figures} a round."
     return (
         f"Personalising has not been shown to pay. '{single.label}' earns {rival.value:.3g} a round"

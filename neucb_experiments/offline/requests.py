@@ -85,6 +85,7 @@ def decisions_of(
     """Each pick of a ranking is a decision among the arms that were left."""
     every = np.ones((len(arms), len(offer.labels)), bool)
     masks = every if offer.mask is None else every & (offer.mask != 0)
+    about = {"categorical": layout.coded} if layout.coded else {}
     for id, request, mask, picks, own in zip(ids, offer.requests(), masks, arms, chances):
         left = np.flatnonzero(mask).tolist()
         for number, (arm, chance) in enumerate(zip(picks.tolist(), own.tolist()), 1):
@@ -93,10 +94,13 @@ def decisions_of(
                 fields = records.flat(request)
                 fields[layout.field] = [fields[layout.field][place] for place in left]
                 action = offer.labels[arm] if layout.has_ids else left.index(arm)
-                yield Decision(name, str(action), chance, None, fields)
+                yield Decision(
+                    name, str(action), chance, fields, {"candidates": layout.field} | about
+                )
             else:
-                available = [offer.labels[place] for place in left]
-                yield Decision(name, offer.labels[arm], chance, available, dict(request))
+                fields = {str(key): value for key, value in request.items()}
+                available = {"available": [offer.labels[place] for place in left]}
+                yield Decision(name, offer.labels[arm], chance, fields, available | about)
             left.remove(arm)
 
 
@@ -104,9 +108,11 @@ def to_table(rows: Any, reading: dict[str, Any]) -> pd.DataFrame:
     rows = [dict(rows)] if is_one(rows) else rows
     if isinstance(rows, list):
         if not rows or not all(map(is_one, rows)):
-            raise ValueError("There are no rows to answer: give a list of at least one dict")
+            raise ValueError(f"Requests must be a list of at least one dict; got {str(rows)[:60]}")
         rows = records.to_frame(rows)
     frame = read_table(rows, None, Reading.of(reading))
+    if not len(frame):
+        raise ValueError("There are no rows to answer")
     for note in frame.attrs.get("notes", ()):
         warnings.warn(note, DataWarning, stacklevel=5)
     return frame

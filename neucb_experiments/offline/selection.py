@@ -11,7 +11,7 @@ import numpy as np
 
 from neucb_agents import DivergenceError, ope
 from neucb_agents.core.settings import Setting, whole
-from neucb_envs import DataWarning
+from neucb_envs import DataWarning, checks
 from neucb_experiments.offline import contenders, fitting
 from neucb_experiments.offline.contenders import Contender
 from neucb_experiments.offline.logs import Rounds, read_rounds
@@ -59,8 +59,8 @@ def select(trial: Trial, out: str | os.PathLike) -> int:
                 )
                 entrant.agent = found.agent
                 fits[entrant.label] = f"{found.passes} pass(es)" + ", weighted" * found.is_weighted
-            target = np.zeros(predicted.shape)
-            target[:, entrant.columns] = fitting.policy(entrant.agent, entrant.log[judged])
+            policy = fitting.policy(entrant.agent, entrant.log[judged])
+            target = policy @ (entrant.columns[:, None] == np.arange(log.num_arms))
             assessments.append(Assessment.of(entrant.label, held, target, predicted, entrant.floor))
         except DivergenceError as error:
             failures.append(f"{entrant.label} failed: {error}")
@@ -73,6 +73,10 @@ def select(trial: Trial, out: str | os.PathLike) -> int:
         alerts.insert(1, personalising_note(held, assessments, winner, single, chance))
     alerts[1:1] = (f"{note}." for note in outcome_notes(log))
     alerts += [*_deploy(entrants, winner, Path(out), alerts), *failures]
+    if log.arm_labels and (idle := sorted({*log.actions[judged]} - {*log.actions[train]})):
+        names = checks.listing([log.arm_labels[arm] for arm in idle])
+        alerts.append(f"Agents could learn nothing of {names}: only the held-out half plays them.")
+    alerts += (note for entrant in entrants for note in entrant.notes)
     if any(map(contenders.is_saved, trial.agents)):
         alerts.append("A saved agent's value is too high if it has already learnt from this log.")
     settings = {entrant.label: entrant.agent.settings for entrant in entrants}
@@ -87,8 +91,7 @@ def _prepare(trial: Trial) -> tuple[Rounds, list[Contender]]:
     whole("passes", trial.passes, 1)
     files = [entry for entry in trial.agents if contenders.is_saved(entry)]
     saved = [contenders.load_saved(entry, trial.device) for entry in files]
-    arms = [label for agent in saved for label in agent.arm_labels]
-    rounds = read_rounds(trial.log, trial.columns, trial.drop, True, trial.reading, arms)
+    rounds = read_rounds(trial.log, trial.columns, trial.drop, True, trial.reading)
     for note in rounds.notes:
         warnings.warn(note, DataWarning, stacklevel=1)
     if len(log := rounds.log) < 20:

@@ -5,6 +5,8 @@ import threading
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from decimal import Decimal
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +18,7 @@ from neucb_agents.core import persistence
 from neucb_agents.core.agent import load_with_header
 from neucb_agents.core.env_attributes import read_attribute
 from neucb_agents.core.new_arm import with_new_arm
+from neucb_agents.core.weights import checked_weights
 from neucb_agents.saving import files
 from neucb_envs import Dataset, DataWarning
 from neucb_envs.data import cells
@@ -79,9 +82,9 @@ class TableAgent:
         frame = frame.drop(columns=list(offered(frame)))
         layout: Layout | CandidateLayout
         wanted = {cells.find_column(frame, name) for name in options.categorical}
-        if (arms is None) != bool(field := candidates_field(frame)):
-            raise ValueError("Give either arms, or examples that have a list of candidate dicts")
-        if field:
+        if arms is None:
+            if not (field := candidates_field(frame)):
+                raise ValueError("Give arms, or examples that have a list of candidate dicts")
             layout, notes = fit_candidates(frame, field, options.decimal, wanted)
             contexts, masks = layout.table(frame)
             count = masks.shape[1]
@@ -160,19 +163,27 @@ class TableAgent:
         weight: Any = None,
         **reading: Any,
     ) -> None:
-        """Learn from past requests. With their ``id``, the rewards are logged too."""
+        """Learn from past requests. With their ``id``, the rewards are logged too.
+
+        One request with a list of labels and of rewards is a ranking.
+        """
+        if is_one(rows) and pd.api.types.is_list_like(labels):
+            rows = [rows] * len(labels := list(labels))
+            if id is not None and not pd.api.types.is_list_like(id):
+                id = [f"{_text(id)}#{number + 1}" for number in range(len(rows))]
         with self._lock:
             found = offers(self._layout, rows, None, reading)
             count, labels = sum(len(offer.rows) for offer in found), as_list(labels)
             rewards, ids = _rewards(rewards, count), None if id is None else self._ids(id, count)
             if len(labels) != count:
                 raise ValueError(f"There are {len(labels)} label(s) for {count} request(s)")
+            weights = None if weight is None else checked_weights(weight, count)
             places = np.array_split(np.arange(count), len(found))
             arms = [o.arms([labels[i] for i in own]) for o, own in zip(found, places)]
             if ids and self._journal:
                 self._journal.add_rewards(ids, rewards)
             for offer, own, played in zip(found, places, arms):
-                weighed = {} if weight is None else {"weight": np.broadcast_to(weight, count)[own]}
+                weighed = {} if weights is None else {"weight": weights[own]}
                 rounds: Any = ... if offer.is_batch else 0
                 paid = rewards[own][rounds]
                 self.agent.update(offer.obs, played[rounds], paid, offer.mask, **weighed)
@@ -250,7 +261,7 @@ class TableAgent:
     def _ids(self, id: Any, count: int) -> list[str]:
         if self._journal is None and id is not None:
             raise ValueError("An id is for the log: call log_to first")
-        ids = [] if id is None else list(map(str, as_list(id)))
+        ids = [] if id is None else list(map(_text, as_list(id)))
         if self._journal and len(ids) != count:
             raise ValueError(f"The log needs an id= for each of the {count} request(s)")
         return ids
@@ -261,8 +272,15 @@ def _frame(found: list[Offer], values: list[np.ndarray]) -> pd.DataFrame:
     return parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
 
 
+def _text(id: Any) -> str:
+    """A merge in pandas turns whole numbers into floats."""
+    return str(int(id) if isinstance(id, float) and id.is_integer() else id)
+
+
 def _rewards(given: Any, count: int) -> np.ndarray:
     rewards = np.atleast_1d(given)
+    if rewards.dtype == object and all(isinstance(r, Real | Decimal) for r in rewards):
+        rewards = rewards.astype(float)
     is_real = rewards.dtype.kind in "fiub" and (np.abs(rewards * 1.0) < 1e15).all()
     if not is_real or rewards.shape != (count,):
         raise ValueError(f"There must be a finite reward for each of the {count} request(s)")
@@ -274,8 +292,11 @@ def _distinct(arms: list[Any], known: int = 0) -> list[str]:
     labels = [str(label) for label in arms]
     keys = list(map(cells.key, labels))
     for place in range(known, len(labels)):
-        if not keys[place] or keys.index(keys[place]) < place:
-            raise ValueError(f"Each arm needs a label of its own, but {labels[place]!r} is not one")
+        if arms[place] is None or not keys[place] or pd.api.types.is_list_like(arms[place]):
+            raise ValueError(f"An arm's label must be a text or a number, not {arms[place]!r}")
+        if (first := keys.index(keys[place])) < place:
+            pair = f"{labels[place]!r} is too like {labels[first]!r}"
+            raise ValueError(f"Each arm needs a label of its own, but {pair}")
     if len(labels) < 2:
         raise ValueError(f"arms must be a list of at least two labels, not {arms}")
     return labels

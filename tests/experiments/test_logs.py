@@ -230,3 +230,19 @@ def test_intervals_cover_when_users_return():
         covered.append([estimate.low < 0.5 < estimate.high for estimate in found])
     with_groups, without = np.mean(covered, 0)
     assert with_groups > 0.92 and without < 0.7
+
+
+def test_a_rival_with_further_arms_and_fields_spoils_nothing(capsys):
+    rows = customers(1500)[["age"]]
+    live = TableAgent.create(["ski", "tea"], rows.assign(coupon=rows.age > 0), "LinUCB", 0, floor=1)
+    live.log_to("log.jsonl")
+    offers = live.act(rows.to_dict("records"), id=range(1500))
+    live.log_reward(range(1500), (offers == "tea") & (np.arange(1500) % 3 > 0))
+    live.add_arm("wine")
+    live.save("live.safetensors")
+    alone, printed = ope(capsys, "log.jsonl", "--agents", "LinUCB")
+    assert "has not been shown to pay. 'Always tea'" in printed
+    both, printed = ope(capsys, "log.jsonl", "--agents", "LinUCB", "live.safetensors,train=true")
+    assert both.value["LinUCB"] == alone.value["LinUCB"]
+    assert both.value["live.safetensors, trained further"] > 0.6
+    assert "the log lacks: 'wine'" in printed and "fields missing: 'coupon'" in printed

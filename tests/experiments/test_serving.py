@@ -3,6 +3,7 @@
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -184,3 +185,37 @@ def test_eight_threads_leave_a_whole_agent_and_a_whole_log():
     assert agent.agent.updates == 480 and len(agent.arm_labels) == 11
     assert len(list(map(json.loads, Path("log.jsonl").read_text().splitlines()))) == 960
     assert np.bincount(read_log("log.jsonl").rewards.astype(int)).tolist() == [60] * 8
+
+
+def test_the_log_keeps_codes_as_categories_and_bears_any_further_field():
+    rows = [{"store": i % 5, "time": 23 - i % 24, "cart": [{"sku": i}]} for i in range(60)]
+    agent = TableAgent.create([1.0, 2.5, "NA"], rows, "LinUCB", 0, floor=1, categorical=["store"])
+    agent.log_to("log.jsonl")
+    extra = {"tags": ["new"], "depth": np.inf, "seen": np.datetime64("2024-03-01", "ns")}
+    offers = [agent.act(row | extra | {"user": 2**62 + i % 7}, id=i) for i, row in enumerate(rows)]
+    agent.act({"store": np.nan, "user": None}, id=60)
+    agent.update(rows[5], offers[5], Decimal("0.5"), id=5.0)
+    assert "NaN" not in Path("log.jsonl").read_text()
+    log = read_log("log.jsonl", time="time", group="user")
+    assert [log.arm_labels[arm] for arm in log.actions[:60]] == offers and log.rewards[5] == 0.5
+    assert {name.rstrip("01234") for name in log.feature_names} == {
+        "store=",
+        "store=(missing)",
+        "time",
+    }
+    assert len(set(log.groups)) == 8
+    frame = pd.read_json("log.jsonl", lines=True, dtype=False)
+    assert "time=23" in read_log(frame, categorical="time").feature_names
+    with pytest.raises(ValueError, match="has its own reward"):
+        read_log("log.jsonl", reward="store")
+
+
+def test_it_learns_from_a_ranking_and_logs_nothing_of_a_call_that_it_refuses():
+    (agent := shop()).log_to("log.jsonl")
+    labels = agent.rank(row := visitors(1)[0], 3, id="x")[0]
+    with pytest.raises(ValueError, match="weight must be"):
+        agent.update(row, labels, [1, 0, 0], id="x", weight=-1)
+    assert not read_log("log.jsonl").rewards.any()
+    agent.update(row, labels, [0, 1, 0], id="x")
+    assert read_log("log.jsonl").rewards.tolist() == [0, 1, 0]
+    assert agent.expected_rewards(row).loc[0].idxmax() == labels[1]
