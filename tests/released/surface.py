@@ -53,7 +53,7 @@ def surface():
                 found |= of_class(name, value)
             elif inspect.isfunction(value):
                 found[f"{module.__name__}.{name}"] = arguments(value)
-    for command in ("list", "compare", "run", "report", "ope"):
+    for command in ("list", "compare", "run", "report", "ope", "copy", "compile"):
         with contextlib.redirect_stdout(io.StringIO()) as text, contextlib.suppress(SystemExit):
             main([command, "--help"])
         found[f"neucb {command}"] = sorted(set(re.findall(r"--[a-z-]+", text.getvalue())))

@@ -20,8 +20,11 @@ def same(record, case, phase):
     return record == pytest.approx(EXPECTED[case][phase], abs=tolerance)
 
 
-def test_the_public_surface_only_grows():
-    now, released = surface(), json.loads((HERE / "surface.json").read_text())
+@pytest.mark.parametrize("file", ["surface.json", "surface-0.2.json"])
+def test_the_public_surface_only_grows(file):
+    now, released = surface(), json.loads((HERE / file).read_text())
+    for items in now.values():  # a required argument may gain a default
+        items += [item.partition("=")[0] for item in items]
     lost = {key: set(items) - set(now.get(key, ())) for key, items in released.items()}
     assert not {key: items for key, items in lost.items() if items}
 
