@@ -69,7 +69,7 @@ CALLS = {
     "inverse_gap_weights": lambda m: [
         (m.scores, m.mask, 9 * m.uniform(1, 1), 2.0, relative) for relative in (False, True)
     ],
-    "independent_wins": lambda m: [(m.scores, m.scores.flip(2) ** 4, m.mask)],
+    "independent_wins": lambda m: [(m.scores.double(), m.uniform(4, ARMS) ** 4, m.mask)],
     "sample": lambda m: [(m.scores, m.mask, m.sampler, 7)],
     "rescale": lambda m: [(m.target, 3.0, -2.0)],
     "outputs": lambda m: [(m.net, m.x)],

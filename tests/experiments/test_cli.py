@@ -57,7 +57,7 @@ def test_a_failed_run_gives_exit_code_1():
         (["compare", "--env", "Cosin"], "Did you mean 'Cosine'"),
         (["compare", "--env", "Cosine", "--adversary", "drift"], "'adversary'"),
         (["compare", "--data", "absent.csv", "--target", "y"], "no file at absent.csv"),
-        (["compare", "--env", "CartPole-v1", "--horizon", "9"], "info['regret']"),
+        (["compare", "--env", "Pendulum-v1", "--horizon", "9"], "Discrete"),
         (["compare", "--seeds", "many"], "--seeds"),
         (["compare", "--workers", "0"], "workers must be"),
         (["compare", "--device", "cuda:99"], "not available"),

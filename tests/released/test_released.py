@@ -16,8 +16,12 @@ EXPECTED = json.loads((HERE / "format_1" / "expected.json").read_text())
 
 
 def same(record, case, phase):
-    tolerance = 1e-4 if case.startswith("float32") else 1e-7
-    return record == pytest.approx(EXPECTED[case][phase], abs=tolerance)
+    expected = np.array(EXPECTED[case][phase])
+    tolerance = np.full(len(expected), 1e-4 if case.startswith("float32") else 1e-7)
+    # 0.1 gave these probabilities by a quadrature that it said was good to 1e-4.
+    if count := {"vector-NeuralTS": 2 * programs.ARMS, "class-Bolder": programs.ARMS}.get(case):
+        tolerance[-count:] = 1e-4
+    return (np.abs(record - expected) <= tolerance).all()
 
 
 @pytest.mark.parametrize("file", ["surface.json", "surface-0.2.json"])
