@@ -17,7 +17,7 @@ from neucb_agents.core.inputs import Inputs
 from neucb_agents.core.monitor import Monitor
 from neucb_agents.core.plan import Plan, is_patched
 from neucb_agents.core.sampler import Sampler
-from neucb_agents.core.settings import setting, whole
+from neucb_agents.core.settings import setting, users_code_assigns, whole
 from neucb_agents.core.stack import Stack
 from neucb_agents.core.standardizer import Standardizer
 from neucb_agents.core.state import saved
@@ -87,6 +87,14 @@ class Agent(Configurable, ABC):
     _sampler: Sampler = saved("choices")
     _rounded: int | None = saved("rounded")
     """How many weights have been rounded by chance, if any has."""
+
+    def __init_subclass__(cls, **named: Any) -> None:
+        """Code written before ``floor`` was a setting may keep something of its own there."""
+        if cls._has_our_floor() and users_code_assigns(cls, "floor"):
+            cls.floor = None  # type: ignore[assignment]
+        super().__init_subclass__(**named)
+        if not cls._has_our_floor():
+            cls._not_state.discard("floor")
 
     def __init__(
         self,

@@ -2,7 +2,9 @@
 
 import dataclasses
 import difflib
+import dis
 import functools
+import inspect
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
@@ -143,6 +145,16 @@ def is_built_in(owner: type) -> bool:
 def is_users_code(value: Any) -> bool:
     """Whether a setting's value is more than data: a function, or the user's kind of spec."""
     return callable(value) or (isinstance(value, Spec) and not is_built_in(type(value)))
+
+
+def users_code_assigns(owner: type, attribute: str) -> bool:
+    """Whether a method that the user wrote for this class assigns to an attribute of that name."""
+    members = [m for base in owner.__mro__ if not is_built_in(base) for m in vars(base).values()]
+    return any(
+        step.opname == "STORE_ATTR" and step.argval == attribute
+        for method in filter(inspect.isfunction, members)
+        for step in dis.get_instructions(inspect.unwrap(method))
+    )
 
 
 def settings_of(owner: type) -> dict[str, Setting]:

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import neucb_envs  # noqa: F401
-from neucb_agents import LinUCB, evaluate, make, setting
+from neucb_agents import LinUCB, evaluate, load, make, setting
 from tests.agents.helpers import build, history
 
 
@@ -48,6 +48,27 @@ def test_a_subclasss_own_floor_is_not_ours():
         floor = setting(0.5)
 
     assert trained(Clipped).probabilities(history(1)[0]).max() == 1
+
+
+class Early(LinUCB):
+    def __init__(self, *spaces, floor=0.5, **settings):
+        self.floor = floor
+        super().__init__(*spaces, **settings)
+
+
+class Late(LinUCB):
+    def __init__(self, *spaces, floor=0.5, **settings):
+        super().__init__(*spaces, **settings)
+        self.floor = floor
+
+
+@pytest.mark.parametrize("kind", [Early, Late])
+def test_a_subclass_that_assigns_a_floor_keeps_it_as_its_own_state(kind, tmp_path):
+    agent = trained(kind, floor=-2.0)
+    assert agent.floor == -2.0 and "floor" not in agent.settings
+    assert agent.probabilities(history(1)[0]).max() == 1
+    agent.save(tmp_path / "agent")
+    assert load(tmp_path / "agent").floor == -2.0
 
 
 def test_a_ranking_has_each_picks_chance_given_those_before():
