@@ -50,19 +50,19 @@ def test_a_subclasss_own_floor_is_not_ours():
     assert trained(Clipped).probabilities(history(1)[0]).max() == 1
 
 
-class Early(LinUCB):
+class FloorFirst(LinUCB):
     def __init__(self, *spaces, floor=0.5, **settings):
         self.floor = floor
         super().__init__(*spaces, **settings)
 
 
-class Late(LinUCB):
+class FloorLast(LinUCB):
     def __init__(self, *spaces, floor=0.5, **settings):
         super().__init__(*spaces, **settings)
         self.floor = floor
 
 
-@pytest.mark.parametrize("kind", [Early, Late])
+@pytest.mark.parametrize("kind", [FloorFirst, FloorLast])
 def test_a_subclass_that_assigns_a_floor_keeps_it_as_its_own_state(kind, tmp_path):
     agent = trained(kind, floor=-2.0)
     assert agent.floor == -2.0 and "floor" not in agent.settings
