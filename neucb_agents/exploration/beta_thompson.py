@@ -29,8 +29,10 @@ class BetaThompson(Thompson):
 
     def draw(self, belief: Belief, mask: Tensor) -> Tensor:
         noise = self._normal(*mask.shape[1:])
-        draws = special.betaincinv(*_shapes(belief), special.ndtr(noise.cpu().numpy()))
         gaussian = belief.means + belief.spread * noise
+        if not self.binary.any():
+            return greedy(gaussian, mask)
+        draws = special.betaincinv(*_shapes(belief), special.ndtr(noise.cpu().numpy()))
         return greedy(torch.from_numpy(draws).to(noise.device).where(self.binary, gaussian), mask)
 
     def distribution(self, belief: Belief, mask: Tensor) -> Tensor:

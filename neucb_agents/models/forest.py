@@ -7,13 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neucb_agents.kernels.numba.trees import DEPTH
 from neucb_agents.kernels.torch.shapes import chosen
+from neucb_agents.kernels.torch.trees import find_leaves
 from neucb_agents.models.base import RewardModel
 from neucb_agents.parts import Purpose, saved, whole
 from neucb_agents.training import ReplayBuffer
 from neucb_agents.uncertainty import Belief
 
-_DEPTH, _LEAVES, _SAMPLE, _CAPACITY, _FIRST_FIT = 10, 128, 2000, 50_000, 10
+_LEAVES, _SAMPLE, _CAPACITY, _FIRST_FIT = 128, 2000, 50_000, 10
 _NODES = 2 * _LEAVES - 1
 
 
@@ -89,12 +91,10 @@ class ForestModel(RewardModel):
 
     def _leaves(self, rows: Tensor, roots: Tensor) -> Tensor:
         """Where ``(R, n, d)`` rows end up, ``(R, n, trees)``. scikit-learn splits in float32."""
-        rows, nodes = rows.float(), roots.expand(*rows.shape[:2], -1)
-        shape, nodes, children = nodes.shape, nodes.flatten(1), self.children.flatten(1)
-        for _ in range(_DEPTH):
-            values = rows.gather(2, self.features.gather(1, nodes).view(shape)).flatten(1)
-            nodes = children.gather(1, 2 * nodes + (values > self.thresholds.gather(1, nodes)))
-        return nodes.view(shape)
+        if rows.shape[::2] != (self.stack.replicas, self.stack.dim):
+            raise ValueError(f"The forest takes {self.stack.dim} features for each replica")
+        rows, roots = rows.float().contiguous(), roots.expand(*rows.shape[:2], -1).contiguous()
+        return find_leaves(self.features, self.thresholds, self.children, rows, roots)
 
     def _regrow(self) -> None:
         buffer, tensors = self.buffer, (self.features, self.thresholds, self.children, self.sums)
@@ -102,6 +102,7 @@ class ForestModel(RewardModel):
         stored = (
             p[:, : len(buffer)].cpu().numpy() for p in (buffer.rows, buffer.arms, buffer.targets)
         )
+        splits = np.random.RandomState(0)  # seeding it for each tree is far quicker than making one
         for r, (rows, arms, targets) in enumerate(zip(*stored)):
             key = [self.stack.seeds[r], self.stack.branch, Purpose.WEIGHTS, buffer.offered]
             rng = np.random.default_rng(key)
@@ -109,26 +110,29 @@ class ForestModel(RewardModel):
                 mine = arms % len(self.__roots) == group
                 own_rows, own_targets = rows[mine].astype(np.float32), targets[mine]
                 for root in roots if len(own_targets) > self.__leaf_size else ():
-                    for table, new in zip(tables, self._grow(own_rows, own_targets, root, rng)):
+                    grown = self._grow(own_rows, own_targets, root, rng, splits)
+                    for table, new in zip(tables, grown):
                         table[r, root : root + len(new)] = new
         for tensor, table in zip(tensors, tables):
             tensor.copy_(torch.from_numpy(table))
 
-    def _grow(self, rows: np.ndarray, targets: np.ndarray, root: int, rng: Any) -> list[np.ndarray]:
+    def _grow(
+        self, rows: np.ndarray, targets: np.ndarray, root: int, rng: Any, splits: Any
+    ) -> list[np.ndarray]:
+        from sklearn import config_context
         from sklearn.tree import DecisionTreeRegressor
 
         sample = rng.integers(len(rows), size=min(len(rows), _SAMPLE))
-        tree = (
-            DecisionTreeRegressor(
-                max_depth=_DEPTH,
-                max_leaf_nodes=_LEAVES,
-                min_samples_leaf=self.__leaf_size,
-                max_features=min(rows.shape[1], math.ceil(2 * math.sqrt(rows.shape[1]))),
-                random_state=int(rng.integers(2**31)),
-            )
-            .fit(rows[sample], targets[sample], check_input=False)
-            .tree_
+        splits.seed(int(rng.integers(2**31)))
+        regressor = DecisionTreeRegressor(
+            max_depth=DEPTH,
+            max_leaf_nodes=_LEAVES,
+            min_samples_leaf=self.__leaf_size,
+            max_features=min(rows.shape[1], math.ceil(2 * math.sqrt(rows.shape[1]))),
+            random_state=splits,
         )
+        with config_context(skip_parameter_validation=True):
+            tree = regressor.fit(rows[sample], targets[sample], check_input=False).tree_
         children = np.c_[tree.children_left, tree.children_right]
         children = root + np.where(children < 0, np.arange(len(children))[:, None], children)
         leaves = tree.apply(rows)

@@ -3,14 +3,15 @@ import math
 import torch
 from torch import Tensor
 
-from neucb_agents.kernels.torch.shapes import chosen, matmul, one_hot
+from neucb_agents.kernels.torch.basis import coordinates, extend_basis
+from neucb_agents.kernels.torch.shapes import chosen
 from neucb_agents.models.base import RewardModel
 from neucb_agents.parts import GRAPH, PerReplica, Plan, saved, unknown, whole
 from neucb_agents.training import ReplayBuffer
 from neucb_agents.uncertainty import Belief, Ridge
 
 KERNELS = ("rbf", "ntk")
-_SCALING_ROUNDS, _LEAST_NEW = 16, 1e-6
+_SCALING_ROUNDS = 16
 
 
 class KernelModel(RewardModel, asks_for=GRAPH):
@@ -86,31 +87,15 @@ class KernelModel(RewardModel, asks_for=GRAPH):
             self._add(*(part.contiguous() for part in one))
 
     def _add(self, row: Tensor, arm: Tensor, target: Tensor) -> None:
-        """A new context adds a coordinate, on which all of the basis before it has 0."""
         phi = self._features(row := self._scaled(row))
-        outside = 1 - phi.square().sum(2, True)
-        is_new = (outside > _LEAST_NEW) & (self.size < self.__budget)[..., None]
-        length = outside.clamp_min(_LEAST_NEW).sqrt()
-        place = self.size.clamp(0, self.__budget - 1)
-        unit = one_hot(place, self.__budget).double() * is_new
-        line = (unit - matmul(phi, self.whitener)) / length
-        for table, new in ((self.whitener, line), (self.basis, row)):
-            index = place[..., None].expand_as(new)
-            table.scatter_(1, index, new.where(is_new, table.gather(1, index)))
-        self.size += is_new[..., 0]
-        self.ridge.learn((phi + length * unit)[:, :, None], arm, target - self.prior[:, 0])
+        extend_basis(self.whitener, self.basis, self.size, row, phi)
+        self.ridge.learn(phi[:, :, None], arm, target - self.prior[:, 0])
 
     def _scaled(self, rows: Tensor) -> Tensor:
-        return rows.double() / (self.__bandwidth * self.distance)
+        return (rows.double() / (self.__bandwidth * self.distance)).contiguous()
 
     def _features(self, rows: Tensor) -> Tensor:
-        products = matmul(rows, self.basis.mT)
-        own, theirs = rows.square().sum(2, True), self.basis.square().sum(2)[:, None]
-        if self.__kernel == "rbf":
-            return matmul((2 * products - own - theirs).exp(), self.whitener.mT)
-        cosine = ((products + 1) / ((own + 1) * (theirs + 1)).sqrt()).clamp(-1, 1)
-        sine, angle = (1 - cosine**2).sqrt(), math.pi - cosine.acos()
-        return matmul((sine + 2 * angle * cosine) / (2 * math.pi), self.whitener.mT)
+        return coordinates(self.whitener, self.basis, rows, self.__kernel == "rbf")
 
     def _plan(self, plan: Plan) -> None:
         if self.first.offered < _SCALING_ROUNDS:

@@ -1,12 +1,11 @@
 import torch
 from torch import Tensor
 
-from neucb_agents.kernels.torch.shapes import chosen, matmul, one_hot, with_constant
+from neucb_agents.kernels.torch.logistic import logistic_predict, logistic_update
+from neucb_agents.kernels.torch.shapes import matmul, with_constant
 from neucb_agents.models.base import RewardModel
 from neucb_agents.parts import GRAPH, PerReplica, saved
 from neucb_agents.uncertainty import Belief, gaussian_samples
-
-_NEWTON_STEPS = 12
 
 
 class LogisticModel(RewardModel, asks_for=GRAPH):
@@ -44,21 +43,14 @@ class LogisticModel(RewardModel, asks_for=GRAPH):
 
     def logits(self, x: Tensor, joint: bool) -> Belief:
         """The belief before the sigmoid, where it is Gaussian."""
+        means, deviations = logistic_predict(self.weights, self.precision, x)
+        if not joint or self.stack.shared:
+            return Belief(means, deviations)
         phi = with_constant(x.double(), self.weights.shape[2])
-        means = torch.einsum("rbkp,rkp->rbk", phi, self.weights)
-        if joint and not self.stack.shared:
-            return Belief(means, matmul(phi / self.precision[:, None], phi.mT))
-        return Belief(means, torch.einsum("rbkp,rkp->rbk", phi**2, 1 / self.precision).sqrt())
+        return Belief(means, matmul(phi / self.precision[:, None], phi.mT))
 
     def learn(self, x: Tensor, arm: Tensor, target: Tensor) -> None:
-        """The new mode lies along φ/precision, so only its logit need be found."""
-        played = one_hot(arm, self.weights.shape[1]).mT
-        phi = with_constant(chosen(x, arm).double(), self.weights.shape[2]) * played
-        direction, y = phi / self.precision, target.clamp(0, 1)[..., None]
-        before, variance = ((phi * part).sum((1, 2), True) for part in (self.weights, direction))
-        logit = posterior_logit(before, variance, y)
-        self.weights += direction * ((logit - before) / variance)
-        self.precision += phi**2 * (logit.sigmoid() * (-logit).sigmoid())
+        logistic_update(self.weights, self.precision, x, arm, target)
 
     def _can_forget(self) -> bool:
         return True
@@ -67,15 +59,3 @@ class LogisticModel(RewardModel, asks_for=GRAPH):
         faded = self.__prior.lerp(self.precision, keep)
         self.weights.mul_(keep * self.precision / faded)
         self.precision.copy_(faded)
-
-
-def posterior_logit(mean: Tensor, variance: Tensor, y: Tensor) -> Tensor:
-    """The likeliest logit after the outcome ``y``, under a Gaussian prior, by Newton's method.
-
-    From 0, where the sigmoid bends, its steps never overshoot.
-    """
-    logit, reach = torch.zeros_like(mean), mean + variance * y
-    for _ in range(_NEWTON_STEPS):
-        reached = variance * (p := logit.sigmoid())
-        logit = logit + (reach - reached - logit) / (1 + reached * (1 - p))
-    return logit

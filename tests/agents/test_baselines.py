@@ -1,5 +1,7 @@
 """What the references in ``test_references`` cannot hold: Beta draws, trees, a full budget."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from neucb_agents import MLP, NeuralAgent
 from neucb_agents.algorithms.registry import AGENTS
+from neucb_agents.kernels.dispatch import torch_only
 from tests.agents.helpers import build, history
 
 
@@ -67,6 +70,35 @@ def test_kernel_ucb_goes_on_learning_once_its_budget_is_spent():
         sizes.add(sum(v.numel() for v in agent.state().values() if torch.is_tensor(v)))
         errors.append(np.mean((agent.expected_rewards(obs) - (obs[:, :1] > [-1, 0, 1])) ** 2))
     assert len(sizes) == 1 and errors[1] < 0.7 * errors[0]
+
+
+@pytest.mark.parametrize("per_arm", [False, True])
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("LogisticTS", {}),
+        ("KernelUCB", {"budget": 25}),
+        ("KernelUCB", {"kernel": "ntk"}),
+        ("TreeTS", {"trees": 2, "leaf_size": 2}),
+    ],
+)
+def test_compiled_operations_learn_what_their_definitions_do(name, settings, per_arm):
+    """Some contexts come twice, and some rewards lie outside the range."""
+    obs, arms, y = (np.concatenate([part[:20], part]) for part in history(30, per_arm, 2))
+    found = []
+    for path in (nullcontext, torch_only):
+        agent = build(name, per_arm, 2, **settings)
+        with path():
+            agent.update(obs, arms, 2 * y - 0.5)
+            found.append([agent.expected_rewards(obs), agent.uncertainty(obs)])
+    assert np.std(found[0][0]) > 0.05
+    np.testing.assert_allclose(*found, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["LogisticTS", "KernelUCB", "TreeTS"])
+def test_a_model_refuses_contexts_of_another_length(name):
+    with pytest.raises(ValueError, match="features"):
+        build(name).model.predict(torch.zeros(1, 1, 1, 3, dtype=torch.float64))
 
 
 def test_trained_baselines_default_to_one_network():

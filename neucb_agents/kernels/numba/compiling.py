@@ -89,6 +89,13 @@ def clear(vector: Array) -> None:
         vector[j] = 0
 
 
+@inlined
+def check_features(given: int, expected: int) -> None:
+    """Refuse rows of the wrong length, which a user's hook may have passed to a model."""
+    if given != expected:
+        raise ValueError("The contexts do not have the number of features that the model has")
+
+
 @macro
 def row_of(x: Array, arm: int) -> Array:
     """Give an arm's own row of ``(A, d)`` contexts, or the shared one."""

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from neucb_agents.kernels.torch.logistic import posterior_logit
 from neucb_agents.kernels.torch.shapes import one_hot, with_constant
-from neucb_agents.models.logistic import posterior_logit
 from neucb_agents.models.preferences.base import PreferenceModel
 from neucb_agents.parts import PerReplica, saved
 from neucb_agents.uncertainty import Ridge
