@@ -5,7 +5,7 @@ from torch import Tensor
 
 from neucb_agents.kernels import views
 from neucb_agents.kernels.numba.ridge import new_regression
-from neucb_agents.kernels.torch.ridge import ridge_predict, ridge_update, whiten
+from neucb_agents.kernels.torch.ridge import ridge_forget, ridge_predict, ridge_update, whiten
 from neucb_agents.kernels.torch.shapes import chosen, matmul
 from neucb_agents.kernels.views import RidgeFactor
 from neucb_agents.parts import COMPILED, GRAPH, Operand, Plannable, Stack, Stateful, saved
@@ -52,17 +52,7 @@ class Ridge(Stateful, Operand, asks_for=COMPILED | GRAPH):
         ridge_update(self, features, arm, target)
 
     def forget(self, keep: float) -> None:
-        """Z becomes λI + ``keep``·(Z − λI), and Σyφ shrinks alike. QR never squares Z's root."""
-        eye = torch.eye(self.root.shape[-1], dtype=self.root.dtype, device=self.root.device)
-        lower = torch.linalg.solve_triangular(self.root, eye, upper=False)
-        added = (1 - keep) * self.__regularization
-        prior = (added.sqrt()[..., None] * eye).expand_as(lower)
-        lower = torch.linalg.qr(torch.cat([keep**0.5 * lower.mT, prior], 2), mode="r").R.mT
-        lower = lower * (diagonal := lower.diagonal(dim1=2, dim2=3)).sign()[:, :, None]
-        self.root.copy_(torch.linalg.solve_triangular(lower, eye, upper=False))
-        pull = matmul(self.root.mT, matmul(self.root, self.weights[..., None]))[..., 0]
-        self.weights.sub_(added * pull)
-        self.log_det.copy_((diagonal**2 / self.__regularization).log().sum((1, 2)))
+        ridge_forget(self, self.__regularization, keep)
 
     def empty_sums(self) -> tuple[Tensor, Tensor]:
         """Zeros in the shapes that ``refit`` takes."""

@@ -71,6 +71,7 @@ CALLS = {
     ],
     "ridge_predict": lambda m: [(m.linear.ridge, m.x)],
     "ridge_update": lambda m: [(m.linear.ridge, m.x, m.arm, m.target)],
+    "ridge_forget": lambda m: [(m.linear.ridge, m.uniform(1, 1), 0.8)],
     "remember": lambda m: [
         (m.ucb.trainer.buffer, m.x, m.arm, m.target, keep) for keep in (None, m.arm > 0)
     ],

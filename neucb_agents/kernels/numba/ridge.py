@@ -166,3 +166,39 @@ def ridge_update(factor: RidgeFactor, features: Array, arm: Array, target: Array
     for r in range(len(features)):
         copy(ridge.features[0], row_of(features[r, 0], arm[r, 0]))
         add_to_ridge(ridge, r, arm[r, 0], target[r, 0])
+
+
+@inlined
+def _fade_root(root: Array, added: float, keep: float, lower: Array) -> None:
+    """Turn T into L⁻¹T, where LLᵀ = keep·I + added·TTᵀ. ``lower`` is scratch space for L."""
+    for i in range(len(root)):
+        for j in range(i + 1):
+            left = added * dot(root[i], root[j, : j + 1]) - dot(lower[i], lower[j, :j])
+            lower[i, j] = left / lower[j, j] if j < i else math.sqrt(left + keep)
+    for i in range(len(root)):
+        row = root[i]
+        for j in range(i):
+            share, above = lower[i, j], root[j]
+            for k in range(_reach(j, len(root))):
+                row[k] -= share * above[k]
+        for k in range(i + 1):
+            row[k] /= lower[i, i]
+
+
+@compiled
+def ridge_forget(factor: RidgeFactor, regularization: Array, keep: float) -> None:
+    size = factor.weights.shape[2]
+    lower, pull = np.empty((size, size)), np.empty(size)
+    clear(factor.log_det)
+    for r, group in np.ndindex(factor.weights.shape[:2]):
+        root, weights = factor.root[r, group], factor.weights[r, group]
+        prior = regularization[r, 0, 0]
+        _fade_root(root, (1 - keep) * prior, keep, lower)
+        clear(pull)
+        for i in range(size):
+            whitened = dot(weights, root[i, : i + 1])
+            for j in range(i + 1):
+                pull[j] += whitened * root[i, j]
+            factor.log_det[r] -= math.log(root[i, i] ** 2 * prior)
+        for j in range(size):
+            weights[j] -= (1 - keep) * prior * pull[j]

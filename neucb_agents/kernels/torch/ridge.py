@@ -41,3 +41,19 @@ def ridge_update(ridge: RidgeFactor, features: Tensor, arm: Tensor, target: Tens
     error = target - (weights[model] * phi[:, 0]).sum(1, keepdim=True)
     weights[model] += gains[:, -1] * error / after[:, -1]
     log_det += after[:, -1, 0].log()
+
+
+@compiled_as(compiled.ridge_forget)
+def ridge_forget(ridge: RidgeFactor, regularization: Tensor, keep: float) -> None:
+    """Make Z into λI + ``keep``·(Z − λI), and shrink Σyφ alike.
+
+    The new root is L⁻¹T, where LLᵀ = keep·I + (1 − keep)·λTTᵀ. That matrix has its eigenvalues
+    between ``keep`` and 1, so no accuracy is lost however uneven Z is.
+    """
+    root, added = ridge.root, (1 - keep) * regularization
+    mixed = matmul(root, root.mT).mul_(added[..., None])
+    mixed.diagonal(dim1=2, dim2=3).add_(keep)
+    root.copy_(torch.linalg.solve_triangular(torch.linalg.cholesky_ex(mixed).L, root, upper=False))
+    pull = matmul(root.mT, matmul(root, ridge.weights[..., None]))[..., 0]
+    ridge.weights.sub_(added * pull)
+    ridge.log_det.copy_(-(root.diagonal(dim1=2, dim2=3) ** 2 * regularization).log().sum((1, 2)))
