@@ -146,7 +146,7 @@ def new_contenders(
     found, logs, notes = [], {}, []
     for entry in read_entries("agents", entries, read_agents) if entries else ():
         owner = entry.owner
-        if not issubclass(owner, Agent) or entry.grid[0]:
+        if not issubclass(owner, Agent) or entry.grid:
             raise ValueError(
                 f"{entry.label} must be a subclass of neucb_agents.Agent, with no grid"
             )

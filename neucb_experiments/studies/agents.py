@@ -1,8 +1,8 @@
 """Reads the agents of a study: each one's class, its fixed settings and its grid."""
 
 import inspect
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from neucb_agents import Agent, make
 from neucb_agents.algorithms.making import wrapper_settings
@@ -20,13 +20,15 @@ from neucb_agents.settings.declaring import (
 from neucb_agents.wrappers.base import unwrapped
 from neucb_experiments.studies import sb3, sweeps
 from neucb_experiments.studies.cache_key import describe, digest, versions
+from neucb_experiments.studies.climbing import Climb
 from neucb_experiments.studies.envs import StudyEnv
 from neucb_experiments.studies.footprint import peak_bytes, state_bytes
 from neucb_experiments.studies.sources import sources_of
 from neucb_experiments.studies.sweeps import Settings
 
 _RESERVED = {"seed", "device", "dtype", "on_divergence"}
-_KEYS = ("grid", "label", "seeds", "sweep")
+_COUNTS = ("climb", "seeds", "tuning_seeds")
+_KEYS = ("grid", "label", "on", "sweep", *_COUNTS)
 MAX_GRID = 10_000
 
 
@@ -51,27 +53,51 @@ class StudyAgent:
     label: str
     owner: type
     given: Settings
-    grid: list[Settings]
-    """The points to tune over. Without a grid there is one, which is empty."""
+    grid: Settings
+    """The list of values of each setting that is tuned."""
 
-    most_seeds: int | None
     swept: Settings
+    counts: dict[str, int]
+    """Those of ``climb``, ``seeds`` and ``tuning_seeds`` that were given."""
 
-    def grid_points(self, env: StudyEnv, device: str) -> list[GridPoint]:
+    exceptions: dict[str, "StudyAgent"] = field(default_factory=dict)
+    """What takes this agent's place on some envs, by the env's label."""
+
+    def on(self, env: StudyEnv) -> "StudyAgent":
+        return replace(self.exceptions.get(env.label, self), label=self.label)
+
+    def climb(self) -> Climb | None:
+        return Climb(self.grid, self.counts["climb"]) if "climb" in self.counts else None
+
+    def searches_as(self, other: "StudyAgent") -> bool:
+        return self.grid == other.grid and self.counts.get("climb") == other.counts.get("climb")
+
+    def first_points(self) -> list[Settings]:
+        """List the points that are sure to be tried. Without a grid there is one, an empty one."""
+        climb = self.climb()
+        return [climb.start()] if climb else sweeps.points("grid", self.grid, {}, MAX_GRID)
+
+    def grid_points(
+        self, env: StudyEnv, device: str, points: list[Settings] | None = None
+    ) -> list[GridPoint]:
+        points = self.first_points() if points is None else points
         is_ours = self.owner in ALL_AGENTS.values() or sb3.is_algorithm(self.owner)
         name = self.owner.__name__ if is_ours else describe(self.owner)
-        return [self._grid_point(env, device, name, point) for point in self.grid]
+        return [self._grid_point(env, device, name, point) for point in points]
 
     def seeds_on(self, env: StudyEnv) -> range:
-        return env.seeds[: self.most_seeds]
+        return env.seeds[: self.counts.get("seeds")]
+
+    def tuning_seeds_on(self, env: StudyEnv) -> range:
+        has_choice = any(len(values) > 1 for values in self.grid.values())
+        return env.tuning_seeds[: self.counts.get("tuning_seeds") if has_choice else 0]
 
     def runs_on(self, env: StudyEnv) -> int:
-        points = len(self.grid)
-        return len(self.seeds_on(env)) + (points > 1) * points * len(env.tuning_seeds)
+        return len(self.seeds_on(env)) + len(self.first_points()) * len(self.tuning_seeds_on(env))
 
     def sources(self) -> dict[str, str]:
         """Return the hash of each of the user's modules that this agent relies on."""
-        tried = {id(value): value for point in self.grid for value in point.values()}
+        tried = {id(value): value for values in self.grid.values() for value in values}
         return sources_of([self.owner, *self.given.values(), *tried.values()])
 
     def _grid_point(self, env: StudyEnv, device: str, name: str, point: Settings) -> GridPoint:
@@ -118,16 +144,51 @@ def read_agents(entry: Settings) -> list[StudyAgent]:
     label = str(entry.pop("label", owner.__name__))
     own = inspect.signature(owner).parameters  # a user's class may have settings of these names
     sweep = {} if "sweep" in own else entry.pop("sweep", {})
-    seeds = None if "seeds" in own else entry.pop("seeds", None)
-    seeds = None if seeds is None else whole("seeds", seeds, 1)
+    exceptions = [] if "on" in own else entry.pop("on", [])
+    counts = _pop_counts(entry, [key for key in _COUNTS if key not in own])
     entry, agents = _dotted(entry) if issubclass(owner, Agent) else entry, []
     for swept in sweeps.points("sweep", sweep, entry, sweeps.MAX_SWEEP):
-        tuned = sweeps.points("grid", grid, given := entry | swept, MAX_GRID)
-        for key in _RESERVED & {*given, *tuned[0]}:
-            raise ValueError(f"{key} is set by the study, not by an agent's entry")
-        _check_settings(owner, _inner(owner, given | tuned[0]))
-        agents.append(StudyAgent(label, owner, given, tuned, seeds, describe(swept)))
+        lists = sweeps.lists("grid", grid, given := entry | swept)
+        agents.append(
+            agent := _checked(StudyAgent(label, owner, given, lists, describe(swept), counts))
+        )
+        agent.exceptions = _read_exceptions(agent, exceptions)
     return agents
+
+
+def _pop_counts(entry: Settings, keys: Iterable[str]) -> dict[str, int]:
+    given = {key: entry.pop(key, None) for key in keys}
+    return {key: whole(key, value, 1) for key, value in given.items() if value is not None}
+
+
+def _read_exceptions(agent: StudyAgent, tables: object) -> dict[str, StudyAgent]:
+    """Read the ``[[agents.on]]`` tables. Each changes what those before it left, on its envs."""
+    if not (isinstance(tables, list | tuple) and all(isinstance(t, Mapping) for t in tables)):
+        raise ValueError("on must be a list of tables: write each as [[agents.on]]")
+    found: dict[str, StudyAgent] = {}
+    for table in map(dict, tables):
+        labels, counts = table.pop("envs", None), _pop_counts(table, _COUNTS)
+        lists = sweeps.lists("grid", table.pop("grid", {}), agent.given)
+        for key in table:
+            raise unknown("[[agents.on]] key", key, ["envs", "grid", *_COUNTS])
+        if not (isinstance(labels, list | tuple) and all(isinstance(e, str) for e in labels)):
+            raise ValueError('[[agents.on]] needs a list of labels, such as envs = ["Shuttle"]')
+        for label in labels:
+            old = found.get(label, agent)
+            found[label] = _checked(replace(old, grid=old.grid | lists, counts=old.counts | counts))
+    return found
+
+
+def _checked(agent: StudyAgent) -> StudyAgent:
+    """Check the names of the settings. A climb builds its points late, so check its values too."""
+    points = agent.first_points()[:1]
+    for key in _RESERVED & {*agent.given, *agent.grid}:
+        raise ValueError(f"{key} is set by the study, not by an agent's entry")
+    if agent.climb():
+        points += [points[0] | {key: v} for key, values in agent.grid.items() for v in values]
+    for point in points:
+        _check_settings(agent.owner, _inner(agent.owner, agent.given | point))
+    return agent
 
 
 def _dotted(settings: Settings) -> Settings:

@@ -39,7 +39,7 @@ class TopKeys(Schedule):
 
 @dataclass(frozen=True)
 class Cell:
-    """One agent on one env, with each point of the agent's grid."""
+    """One agent on one env, with the points of its grid. A climb adds to them as it goes."""
 
     env: StudyEnv
     agent: StudyAgent
@@ -73,7 +73,7 @@ def read_study(source: str | os.PathLike | Mapping[str, Any]) -> Study:
         raise ValueError(f"There is no study file at {path}. We ship: {', '.join(shipped())}")
     if (folder := str(path.parent.resolve())) not in sys.path:
         sys.path.append(folder)  # for agents named module:Class
-    with _errors_in(str(path)):
+    with errors_in(str(path)):
         return _check(tomllib.loads(decode(path.read_bytes()).text), path.parent)
 
 
@@ -92,11 +92,12 @@ def _check(data: Settings, folder: Path) -> Study:
     if top["math"]:
         for label in [env.label for env in study_envs] + [agent.label for agent in study_agents]:
             check_math(label)
+    _check_exceptions(study_envs, study_agents, top["tuning"])
     _check_size(study_envs, study_agents)
     cells = []
     for env in study_envs:
-        for agent in study_agents:
-            with _errors_in(f"{agent.label} on {env.label}"):
+        for agent in (agent.on(env) for agent in study_agents):
+            with errors_in(f"{agent.label} on {env.label}"):
                 cells.append(Cell(env, agent, agent.grid_points(env, top["device"])))
     (uniform,) = read_agents({"name": "RandomAgent"})
     baselines = {}
@@ -107,8 +108,19 @@ def _check(data: Settings, folder: Path) -> Study:
     return Study({key: top[key] for key in top if key not in schedule}, cells, baselines)
 
 
+def _check_exceptions(envs: list[StudyEnv], agents: list[StudyAgent], tuning: str) -> None:
+    labels = [env.label for env in envs]
+    for agent in agents:
+        with errors_in(agent.label):
+            for label, other in agent.exceptions.items():
+                if label not in labels:
+                    raise unknown("env label", label, labels)
+                if tuning == "shared" and not other.searches_as(agent):
+                    raise ValueError('tuning = "shared" needs the same grid and climb on every env')
+
+
 def _check_size(envs: list[StudyEnv], agents: list[StudyAgent]) -> None:
-    runs = [sum(agent.runs_on(env) for agent in agents) for env in envs]
+    runs = [sum(agent.on(env).runs_on(env) for agent in agents) for env in envs]
     rounds = sum(count * env.recipe.loop["horizon"] for count, env in zip(runs, envs))
     for count, what, limit in ((sum(runs), "runs", MAX_RUNS), (rounds, "rounds", MAX_ROUNDS)):
         if count > limit:
@@ -120,7 +132,7 @@ def read_entries(name: str, entries: Any, read: Callable[[Settings], list[Entry]
         raise ValueError(f"A study needs at least one [[{name}]] table")
     groups = []
     for number, entry in enumerate(entries, 1):
-        with _errors_in(f"{name}[{number}]"):
+        with errors_in(f"{name}[{number}]"):
             groups.append(read(dict(entry)))
     # Entries of one kind are told apart by their settings, unless the user labelled them.
     counts = Counter((group[0].label, *group[0].swept) for group in groups)
@@ -137,7 +149,7 @@ def read_entries(name: str, entries: Any, read: Callable[[Settings], list[Entry]
 
 
 @contextmanager
-def _errors_in(place: str) -> Iterator[None]:
+def errors_in(place: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError) as error:

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from neucb_experiments.studies.cache_key import versions
-from neucb_experiments.studies.config import Study, read_study
+from neucb_experiments.studies.config import Study, errors_in, read_study
 from neucb_experiments.studies.executors import Executor, open_executor
 from neucb_experiments.studies.jobs import Job, pack
 from neucb_experiments.studies.report import write_report
@@ -35,17 +35,12 @@ def run_study(
     progress and the tables.
     """
     checked, store = read_study(study), Store(out)
-    manifest = _manifest(checked)
     timed = any(cell.env.recipe.time_limit for cell in checked.cells)
     earlier = _earlier_runs(store)
     with open_executor(workers, cluster, timed, checked.options["device"]) as executor:
-        store.write_manifest(manifest)
         done, jobs = _done(store.runs()), list[Job]()
-        for cell in checked.cells:
-            if len(cell.points) > 1:
-                jobs += pack(cell, cell.points, cell.env.tuning_seeds, done, traces=False)
-        _execute("Tuning", jobs, executor, store.add, show)
-        results, jobs = StudyResults(manifest, store.runs()), []
+        results = _tune(checked, store, executor, done, show)
+        manifest = results.manifest
         for cell, listed in zip(checked.cells, manifest["cells"]):
             winner = cell.points[listed["candidates"].index(results.winner(listed))]
             jobs += pack(cell, [winner], listed["seeds"], done, checked.options["traces"])
@@ -59,6 +54,31 @@ def run_study(
     if show and earlier:
         print(_rerun_note(results, earlier, done), file=sys.stderr)
     return write_report(results, store.folder, show)
+
+
+def _tune(
+    study: Study, store: Store, executor: Executor, done: set[RunKey], show: bool
+) -> StudyResults:
+    """Play the points of every grid on the tuning seeds. All climbs take each step together."""
+    climbs = [cell.agent.climb() for cell in study.cells]
+    waiting = [list(cell.points) for cell in study.cells]
+    while any(waiting):
+        store.write_manifest(manifest := _manifest(study))
+        jobs = list[Job]()
+        for cell, points in zip(study.cells, waiting):
+            if seeds := cell.agent.tuning_seeds_on(cell.env):
+                jobs += pack(cell, points, seeds, done, traces=False)
+        _execute("Tuning", jobs, executor, store.add, show)
+        results = StudyResults(manifest, store.runs())
+        waiting = []
+        for cell, listed, climb in zip(study.cells, manifest["cells"], climbs):
+            further = (
+                climb.step(listed["candidates"].index(results.winner(listed))) if climb else []
+            )
+            with errors_in(f"{cell.agent.label} on {cell.env.label}"):
+                waiting.append(cell.agent.grid_points(cell.env, study.options["device"], further))
+            cell.points.extend(waiting[-1])
+    return results
 
 
 def _done(runs: Runs) -> set[RunKey]:
@@ -117,7 +137,7 @@ def _manifest(study: Study) -> Manifest:
             "sweep": {"env": cell.env.swept, "agent": cell.agent.swept},
             "measure": "regret" if cell.env.recipe.gives_regret else "reward",
             "uniform": uniform.get(cell.env.label),
-            "tuning_seeds": list(cell.env.tuning_seeds) if len(cell.points) > 1 else [],
+            "tuning_seeds": list(cell.agent.tuning_seeds_on(cell.env)),
             "candidates": [
                 {"config": p.config, "point": p.point, "settings": p.described} for p in cell.points
             ],

@@ -69,6 +69,7 @@ Manifest = dict[str, Any]
 class Store:
     def __init__(self, folder: str | os.PathLike) -> None:
         self.folder = Path(folder)
+        self._files: dict[Path, list[Run]] = {}
 
     def write_manifest(self, manifest: Manifest) -> None:
         if (self.folder / "study.json").exists():
@@ -97,12 +98,15 @@ class Store:
         table = pa.Table.from_pylist(rows, _SCHEMA)
         pq.write_table(table, buffer, compression="zstd", write_page_checksum=True)
         name = digest([run[:3] for run in runs])
-        write_atomically(self.folder / subfolder / f"{name}.parquet", buffer.getvalue())
+        write_atomically(path := self.folder / subfolder / f"{name}.parquet", buffer.getvalue())
+        self._files.pop(path, None)
 
     def runs(self, subfolder: str = "runs") -> Runs:
+        """Give the stored runs. A file is read once, unless it was damaged or written again."""
         found: Runs = {}
         for path in sorted(self.folder.glob(f"{subfolder}/*.parquet")):
-            for run in _read(path):
+            self._files[path] = self._files.get(path) or _read(path)
+            for run in self._files[path]:
                 if (key := (run.config, run.seed)) not in found or found[key].status == "error":
                     found[key] = run
         return found
