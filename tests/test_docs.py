@@ -73,7 +73,7 @@ def test_example(path, capsys, monkeypatch):
 )
 def test_study_file_is_valid(path, openml_server, shared, tmp_path):
     path = Path(shutil.copy(path, tmp_path / "examples" / "studies"))
-    for name in ("jester", "financial", "yeast"):
+    for name in ("jester", "financial", "yeast", "elec2-in-order"):
         shutil.copy(shared / "data" / "rewards" / f"{name}.parquet", path.parent)
     scores = {f"model {i}": np.linspace(0, i, 20) for i in range(1, 12)}
     pd.DataFrame(scores | {"x": np.arange(20) % 7 / 3}).to_parquet(path.parent / "routing.parquet")

@@ -171,12 +171,15 @@ def test_shipped_studies_are_listed_copied_and_found_by_name(tmp_path, capsys):
 
 def test_the_leaderboard_gives_every_rule_the_same_choice_of_networks():
     entries = tomllib.loads(shipped()["leaderboard"].read_text())["agents"]
+    entries = [{key: entry[key] for key in entry.keys() - {"on"}} for entry in entries]
     cells = read_study(study(*entries, envs=[{"id": "Wheel"}])).cells
-    tried = {cell.agent.label: [point.settings for point in cell.points] for cell in cells}
-    for name, points in tried.items():
-        if "network.kind" in points[0]:
-            assert {point["network.shared_trunk"] for point in points} == {False, True}, name
-    assert len({point["training.steps"] for point in tried["LMCTS"]}) > 2
+    grids = {cell.agent.label: cell.agent.grid for cell in cells}
+    for cell in cells:
+        name = cell.agent.owner.__name__
+        if "network.kind" in cell.points[0].settings:
+            assert set(grids[f"{name}, tuned"]["network.shared_trunk"]) == {False, True}, name
+        assert grids[name] == {}
+    assert len(grids["LMCTS, tuned"]["training.steps"]) > 2
 
 
 def test_a_sweep_over_budget_shows_spending_and_the_single_arms(tmp_path):
