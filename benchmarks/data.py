@@ -57,7 +57,7 @@ def megabytes(field):
 def measure(work, path, runs):
     warnings.simplefilter("ignore")
     if work is estimate:
-        import neucb_experiments.offline.logs  # noqa: F401
+        import neucb_experiments.logs.table_log  # noqa: F401
     gc.collect()
     before, started = megabytes("VmRSS"), time.perf_counter()
     work(path, runs)

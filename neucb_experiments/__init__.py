@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from neucb_experiments.offline.logs import read_log
-    from neucb_experiments.offline.serving import TableAgent
+    from neucb_experiments.logs.table_log import read_log
+    from neucb_experiments.serving.table_agent import TableAgent
     from neucb_experiments.studies.plotting import (
         plot_iqm,
         plot_profile,
@@ -34,10 +34,10 @@ __all__ = [
 
 # Imported on first use, so that `neucb --help` does not wait for torch.
 _HOMES = {
-    "TableAgent": "offline.serving",
+    "TableAgent": "serving.table_agent",
     "load_results": "studies.results",
     **{name: "studies.plotting" for name in __all__ if name.startswith("plot_")},
-    "read_log": "offline.logs",
+    "read_log": "logs.table_log",
     "report": "studies.report",
     "run_study": "studies.runner",
 }

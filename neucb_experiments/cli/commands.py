@@ -85,10 +85,10 @@ def do_compile(options: Namespace) -> int:
 
 
 def do_ope(options: Namespace) -> int:
-    from neucb_experiments.offline.fields import Fields
-    from neucb_experiments.offline.rankings import PageOptions
-    from neucb_experiments.offline.rewards import RewardOptions
-    from neucb_experiments.offline.selection import Options, select
+    from neucb_experiments.encoding.fields import Fields
+    from neucb_experiments.judging.selection import Options, select
+    from neucb_experiments.logs.rankings import PageOptions
+    from neucb_experiments.logs.rewards import RewardOptions
 
     roles = ("action", "reward", "propensity", "spend", "time", "group", "position", "page")
     columns = {role: getattr(options, role) for role in roles}

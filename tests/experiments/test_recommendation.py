@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from neucb_agents import Log
-from neucb_experiments.offline.recommendation import Assessment, recommend
+from neucb_experiments.judging.recommendation import Assessment, recommend
 
 
 def decide(rows=4000, rates=(0.5, 0.3), every=2, rivals=0, propensity=None):

@@ -17,18 +17,18 @@ from neucb_envs.data import cells, nested, numerals, records
 from neucb_envs.data.files import read_table
 from neucb_envs.data.labelled import label_fault, labelled_rows
 from neucb_envs.data.reading import Reading, as_names
-from neucb_experiments.offline import joining, logged_costs, rankings
-from neucb_experiments.offline.candidates import (
+from neucb_experiments.encoding.candidates import (
     CandidateLayout,
     candidates_field,
     fit_candidates,
     offers_choice,
 )
-from neucb_experiments.offline.fields import Fields
-from neucb_experiments.offline.layout import availability_columns, fit_layout, require
-from neucb_experiments.offline.outcomes import outcome_notes
-from neucb_experiments.offline.rankings import PageOptions
-from neucb_experiments.offline.rewards import RewardOptions
+from neucb_experiments.encoding.fields import Fields
+from neucb_experiments.encoding.layout import availability_columns, fit_layout, require
+from neucb_experiments.logs import joining, logged_costs, rankings
+from neucb_experiments.logs.outcomes import outcome_notes
+from neucb_experiments.logs.rankings import PageOptions
+from neucb_experiments.logs.rewards import RewardOptions
 
 _ACCEPTED = (
     "A log is a CSV, TSV, Parquet, Excel, ARFF or JSON Lines file, with a row for each decision and"

@@ -13,8 +13,8 @@ from neucb_envs.data import cells, encoder, nested, numerals
 from neucb_envs.data.embedding import Embed
 from neucb_envs.data.records import flat
 from neucb_envs.data.row_encoder import RowEncoder
-from neucb_experiments.offline.fields import Fields, fit_side, require_embedded
-from neucb_experiments.offline.tokens import TokenEncoder
+from neucb_experiments.encoding.fields import Fields, fit_side, require_embedded
+from neucb_experiments.encoding.tokens import TokenEncoder
 
 AVAILABLE = "available:"
 TokenFields = Sequence[dict[str, Any]]

@@ -15,8 +15,8 @@ from neucb_envs.data import cells, encoder, nested
 from neucb_envs.data.embedding import Embed
 from neucb_envs.data.text_columns import Embedding
 from neucb_envs.data.words import words
-from neucb_experiments.offline.tokens import PARTS_OF_TIME, TokenField, as_time, is_missing
-from neucb_experiments.offline.tokens import split_tags as split
+from neucb_experiments.encoding.tokens import PARTS_OF_TIME, TokenField, as_time, is_missing
+from neucb_experiments.encoding.tokens import split_tags as split
 
 KINDS = ("number", "category", "text", "tags", "id", "time", "ignore")
 MAX_TOKENS = 512

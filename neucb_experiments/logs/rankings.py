@@ -14,7 +14,7 @@ from neucb_agents.ope.log import AnyLog
 from neucb_agents.ope.pages import by_slot
 from neucb_envs import checks
 from neucb_envs.data import cells
-from neucb_experiments.offline.layout import availability_columns, require
+from neucb_experiments.encoding.layout import availability_columns, require
 
 _NAMES_A_POSITION = re.compile("(?i)(position|pos|slot|rank)")
 _LEAST_CUT_PAGES = 10

@@ -15,15 +15,15 @@ from neucb_agents.ope.targets import Policy, policy_of
 from neucb_envs import DataWarning, checks
 from neucb_envs.data import cells, records
 from neucb_envs.data.embedding import Embed
-from neucb_experiments.offline.affording import rehearse
-from neucb_experiments.offline.building import build_agent, fields_for
-from neucb_experiments.offline.candidates import CandidateLayout, with_columns
-from neucb_experiments.offline.fields import Fields
-from neucb_experiments.offline.logs import ParsedLog
-from neucb_experiments.offline.paging import Slots
-from neucb_experiments.offline.serving import TableAgent
-from neucb_experiments.offline.single_arm import uniform
-from neucb_experiments.offline.spending import Budget
+from neucb_experiments.encoding.building import build_agent, fields_for
+from neucb_experiments.encoding.candidates import CandidateLayout, with_columns
+from neucb_experiments.encoding.fields import Fields
+from neucb_experiments.judging.affording import rehearse
+from neucb_experiments.judging.single_arm import uniform
+from neucb_experiments.logs.table_log import ParsedLog
+from neucb_experiments.serving.paging import Slots
+from neucb_experiments.serving.spending import Budget
+from neucb_experiments.serving.table_agent import TableAgent
 from neucb_experiments.studies.agents import read_agents
 from neucb_experiments.studies.config import read_entries
 

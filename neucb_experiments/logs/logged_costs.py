@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from neucb_experiments.offline.layout import require
+from neucb_experiments.encoding.layout import require
 
 _NAMES_SPENDING = re.compile(r"(?i)(costs?|spend|spent)([ _(].*)?")
 

@@ -30,19 +30,16 @@ from neucb_envs import Dataset, DataWarning
 from neucb_envs.data import cells
 from neucb_envs.data.embedding import Embed
 from neucb_envs.data.reading import READING_ARGUMENTS, Reading, as_names
-from neucb_experiments.offline import paging, spending
-from neucb_experiments.offline.building import build_agent, fields_for
-from neucb_experiments.offline.candidates import (
+from neucb_experiments.encoding.building import build_agent, fields_for
+from neucb_experiments.encoding.candidates import (
     MAX_CANDIDATES,
     CandidateLayout,
     candidates_field,
     fit_candidates,
 )
-from neucb_experiments.offline.fields import Fields
-from neucb_experiments.offline.journal import Decision, Journal, decisions_of, pages_of
-from neucb_experiments.offline.layout import Layout, availability_columns, fit_layout
-from neucb_experiments.offline.logs import TableLog
-from neucb_experiments.offline.requests import (
+from neucb_experiments.encoding.fields import Fields
+from neucb_experiments.encoding.layout import Layout, availability_columns, fit_layout
+from neucb_experiments.encoding.requests import (
     Offer,
     Played,
     Rows,
@@ -52,6 +49,9 @@ from neucb_experiments.offline.requests import (
     offers,
     to_table,
 )
+from neucb_experiments.logs.table_log import TableLog
+from neucb_experiments.serving import paging, spending
+from neucb_experiments.serving.journal import Decision, Journal, decisions_of, pages_of
 
 Labels = Sequence[object]
 Device = str | torch.device

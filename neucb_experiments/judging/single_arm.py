@@ -7,8 +7,8 @@ import pandas as pd
 
 from neucb_agents import Log
 from neucb_agents.ope.targets import Policy
-from neucb_experiments.offline.candidates import CandidateLayout
-from neucb_experiments.offline.logs import ParsedLog
+from neucb_experiments.encoding.candidates import CandidateLayout
+from neucb_experiments.logs.table_log import ParsedLog
 
 
 def uniform(log: Log) -> np.ndarray:

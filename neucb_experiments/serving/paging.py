@@ -11,7 +11,7 @@ import torch
 from neucb_agents import Agent
 from neucb_agents.parts import whole
 from neucb_agents.wrappers.feedback import Feedback
-from neucb_experiments.offline.requests import Offer, as_list, checked_rewards, is_one
+from neucb_experiments.encoding.requests import Offer, as_list, checked_rewards, is_one
 
 EMPTY = -1
 """The arm of a slot that a short page leaves empty."""

@@ -13,7 +13,7 @@ import torch
 from neucb_agents import Agent, Budgeted, BudgetWarning
 from neucb_agents.wrappers.pacing import Pacer
 from neucb_envs import checks
-from neucb_experiments.offline.requests import Offer, as_list
+from neucb_experiments.encoding.requests import Offer, as_list
 
 NO_PAGES = "Pages under a budget are not supported: a budget needs one choice a request"
 

@@ -11,7 +11,7 @@ from neucb_agents.ope.estimators import NEEDS_FLOOR, doubly_robust_terms, needs_
 from neucb_agents.ope.intervals import Interval, reward_bounds, student_interval
 from neucb_agents.ope.pages import groups_of_totals, page_count, page_interval, positions_of, totals
 from neucb_agents.ope.targets import is_conditional, target_of
-from neucb_experiments.offline.affording import overspending
+from neucb_experiments.judging.affording import overspending
 
 LEAST_SIZE = 100
 """With an effective sample size below this, the intervals are not to be trusted."""

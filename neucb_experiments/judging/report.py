@@ -12,7 +12,7 @@ from neucb_agents.ope.intervals import reward_bounds
 from neucb_agents.ope.pages import page_count, page_interval
 from neucb_agents.ope.targets import is_conditional
 from neucb_agents.settings.declaring import flatten
-from neucb_experiments.offline.recommendation import Assessment, Recommendation, unit
+from neucb_experiments.judging.recommendation import Assessment, Recommendation, unit
 from neucb_experiments.reports.comparisons import value_chart
 from neucb_experiments.reports.document import Document, Section
 from neucb_experiments.reports.fonts import font_notes

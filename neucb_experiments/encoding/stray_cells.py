@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from neucb_envs.data import encoder, numerals, records
-from neucb_experiments.offline.fields import fit_side
+from neucb_experiments.encoding.fields import fit_side
 
 Items = list[dict[str, Any]]
 

@@ -15,8 +15,8 @@ from neucb_envs.data import cells, encoder, records
 from neucb_envs.data.dataset import check_size
 from neucb_envs.data.embedding import Embed
 from neucb_envs.data.row_encoder import RowEncoder, keys_for
-from neucb_experiments.offline.fields import Fields, fit_side, require_embedded
-from neucb_experiments.offline.layout import (
+from neucb_experiments.encoding.fields import Fields, fit_side, require_embedded
+from neucb_experiments.encoding.layout import (
     Contexts,
     Request,
     TokenFields,
@@ -24,7 +24,7 @@ from neucb_experiments.offline.layout import (
     numeric_categories,
     with_tokens,
 )
-from neucb_experiments.offline.tokens import TokenEncoder
+from neucb_experiments.encoding.tokens import TokenEncoder
 
 MAX_CANDIDATES = 10_000
 _LEAST_EMBEDDING, _REMEMBERED_BYTES, _LONGEST_KEY = 8, 1 << 23, 1 << 14

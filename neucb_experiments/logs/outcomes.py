@@ -6,8 +6,8 @@ from neucb_agents import Log
 from neucb_agents.ope.contexts import is_shared, of_arms
 from neucb_envs import checks
 from neucb_envs.data.encoder import Encoder
-from neucb_experiments.offline.candidates import CandidateLayout
-from neucb_experiments.offline.layout import Layout
+from neucb_experiments.encoding.candidates import CandidateLayout
+from neucb_experiments.encoding.layout import Layout
 
 _SIGNIFICANCE, _MOST_ROWS = 1e-9, 200_000
 

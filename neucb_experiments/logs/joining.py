@@ -9,8 +9,8 @@ import pandas as pd
 
 from neucb_agents.ope.log import BUDGET, COST
 from neucb_envs.data.records import OWN_LOG, to_frame
-from neucb_experiments.offline.layout import AVAILABLE
-from neucb_experiments.offline.stray_cells import usable_fields, usable_items
+from neucb_experiments.encoding.layout import AVAILABLE
+from neucb_experiments.encoding.stray_cells import usable_fields, usable_items
 
 FORMAT = 2
 ROLES = {"action": "neucb.action", "reward": "neucb.reward", "propensity": "neucb.propensity"}

@@ -15,11 +15,11 @@ import pandas as pd
 
 from neucb_agents.ope.log import NO_OVERLAP, SURE
 from neucb_envs.data.records import OWN_LOG, flat
-from neucb_experiments.offline.candidates import CandidateLayout
-from neucb_experiments.offline.joining import FORMAT
-from neucb_experiments.offline.layout import Layout, Request
-from neucb_experiments.offline.paging import EMPTY
-from neucb_experiments.offline.requests import Offer, readable, trimmed
+from neucb_experiments.encoding.candidates import CandidateLayout
+from neucb_experiments.encoding.layout import Layout, Request
+from neucb_experiments.encoding.requests import Offer, readable, trimmed
+from neucb_experiments.logs.joining import FORMAT
+from neucb_experiments.serving.paging import EMPTY
 
 Picks = tuple[np.ndarray, np.ndarray]
 """The arms that were picked and their propensities, each of shape ``(requests, picks)``."""

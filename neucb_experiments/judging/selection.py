@@ -15,17 +15,17 @@ from neucb_agents.ope.pages import by_slot, page_count, top_rows
 from neucb_agents.ope.targets import weigh
 from neucb_agents.settings.declaring import Setting, whole
 from neucb_envs import DataWarning, checks
-from neucb_experiments.offline import affording, contenders, fitting
-from neucb_experiments.offline.contenders import Contender
-from neucb_experiments.offline.fields import Fields
-from neucb_experiments.offline.logs import ParsedLog, TableLog, parse_log
-from neucb_experiments.offline.outcomes import outcome_notes
-from neucb_experiments.offline.paging import Slots
-from neucb_experiments.offline.rankings import PageOptions
-from neucb_experiments.offline.recommendation import Assessment, personalising_note, recommend
-from neucb_experiments.offline.report import assumption_notes, log_document
-from neucb_experiments.offline.rewards import RewardOptions
-from neucb_experiments.offline.single_arm import best_single_arm, identities, in_order
+from neucb_experiments.encoding.fields import Fields
+from neucb_experiments.judging import affording, contenders, fitting
+from neucb_experiments.judging.contenders import Contender
+from neucb_experiments.judging.recommendation import Assessment, personalising_note, recommend
+from neucb_experiments.judging.report import assumption_notes, log_document
+from neucb_experiments.judging.single_arm import best_single_arm, identities, in_order
+from neucb_experiments.logs.outcomes import outcome_notes
+from neucb_experiments.logs.rankings import PageOptions
+from neucb_experiments.logs.rewards import RewardOptions
+from neucb_experiments.logs.table_log import ParsedLog, TableLog, parse_log
+from neucb_experiments.serving.paging import Slots
 
 _FIT_SHARE = 0.8
 """Agents first learn from this share of the training half. The rest of it picks the best fit."""

@@ -8,9 +8,9 @@ from gymnasium import spaces
 
 from neucb_agents import Agent
 from neucb_agents.algorithms.composed import reads_tokens
-from neucb_experiments.offline.candidates import CandidateLayout
-from neucb_experiments.offline.fields import Fields
-from neucb_experiments.offline.layout import Contexts, Layout
+from neucb_experiments.encoding.candidates import CandidateLayout
+from neucb_experiments.encoding.fields import Fields
+from neucb_experiments.encoding.layout import Contexts, Layout
 
 
 def fields_for(owner: type, settings: dict[str, Any], fields: Fields) -> Fields:

@@ -16,8 +16,8 @@ from neucb_envs import DataWarning, checks
 from neucb_envs.data import cells, records
 from neucb_envs.data.files import read_table
 from neucb_envs.data.reading import Reading
-from neucb_experiments.offline.candidates import CandidateLayout, with_columns
-from neucb_experiments.offline.layout import Contexts, Layout, Request
+from neucb_experiments.encoding.candidates import CandidateLayout, with_columns
+from neucb_experiments.encoding.layout import Contexts, Layout, Request
 
 Rows: TypeAlias = Request | Sequence[Request] | pd.Series | pd.DataFrame | str | os.PathLike
 

@@ -11,8 +11,8 @@ from neucb_agents import BudgetWarning, Log, ope
 from neucb_agents.ope.contexts import pick
 from neucb_agents.ope.pages import totals
 from neucb_agents.ope.targets import offered
-from neucb_experiments.offline.logs import ParsedLog
-from neucb_experiments.offline.spending import NO_PAGES, Budget
+from neucb_experiments.logs.table_log import ParsedLog
+from neucb_experiments.serving.spending import NO_PAGES, Budget
 
 _REHEARSED_ROUNDS = 4000
 _MOST_GUESSED = 0.1

@@ -1,0 +1,1 @@
+"""Turns raw requests, as dicts or tables, into what an agent reads."""

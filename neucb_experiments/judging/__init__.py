@@ -1,0 +1,1 @@
+"""Judges policies and agents by a log of decisions."""

@@ -1,0 +1,1 @@
+"""Reads logs of decisions and their rewards."""

@@ -1,0 +1,1 @@
+"""Answers requests with an agent, and logs what it chose."""
