@@ -130,10 +130,10 @@ class Journal:
                 if not _START.startswith(line.strip()):  # it was neither erased nor cut short
                     raise ValueError(f"{path} is not a TableAgent's log: choose another file")
 
-    def add_decisions(self, decisions: list[Decision], has_floor: bool) -> None:
-        time = datetime.now(UTC).isoformat()
-        self._append([{"time": time, **decision} for decision in decisions])
-        for decision in decisions if not has_floor else ():
+    def add_decisions(self, decisions: list[Decision], floor: float) -> None:
+        shared = {"time": datetime.now(UTC).isoformat()} | ({"floor": floor} if floor else {})
+        self._append([{**shared, **decision} for decision in decisions])
+        for decision in decisions if not floor else ():
             if self._sure < _SURE_DECISIONS:
                 least = min(decision.get("propensities") or [decision["propensity"]])
                 self._sure = self._sure + 1 if least > SURE else 0

@@ -479,7 +479,8 @@ class TableAgent:
                     feedback = self._slots.kind if self._slots else None
                     decisions += pages_of(self._layout, offer, mine, (arms, own), feedback)
             if self._journal:
-                self._journal.add_decisions(decisions, agent._floor is not None)
+                floor = 0.0 if agent._floor is None else float(f"{agent._floor.item():.6g}")
+                self._journal.add_decisions(decisions, floor)
         return np.concatenate(labels), np.concatenate(propensities)
 
     def _check_length(self, name: str, slots: Any) -> None:
