@@ -214,14 +214,21 @@ class Agent(Configurable, ABC, asks_for=FastPath(0)):
         x, lead = self._inputs.contexts(obs, failed)
         arms = self._inputs.actions(action, x, lead, mask, failed)
         rewards = self._inputs.rewards(reward, lead, failed)
-        if weight is not None:
-            counts, drawn = repeats(weight, x.shape[1], self._rounded or 0)
-            self.stack.reserve(8 * x[0, :1].numel() * int(counts.sum()), "The batch", "Split it")
-            rows = torch.from_numpy(np.arange(len(counts)).repeat(counts)).to(x.device)
-            x, arms, rewards = (part.index_select(1, rows) for part in (x, arms, rewards))
-            self._rounded = drawn or None
-            if not len(rows):
-                return
+        if weight is None:
+            return self._learn_rounds(x, arms, rewards)
+        counts, drawn = repeats(weight, x.shape[1], self._rounded or 0)
+        self.stack.reserve(8 * x[0, :1].numel() * int(counts.sum()), "The batch", "Split it")
+        rows = torch.from_numpy(np.arange(len(counts)).repeat(counts)).to(x.device)
+        self._rounded = drawn or None
+        if len(rows):
+            try:
+                self._progress.repeating.fill_(bool(counts.max() > 1))
+                self._learn_rounds(*(part.index_select(1, rows) for part in (x, arms, rewards)))
+            finally:
+                self._progress.repeating.fill_(False)
+
+    def _learn_rounds(self, x: Tensor, arms: Tensor, rewards: Tensor) -> None:
+        engine, failed = self._engine, self._progress.failed
         self._monitor.observe(x, rewards, batch := x.shape[1])
         if self._has_usual_rows(x) and engine.is_ready(self):
             rounds = new_block(x.numpy(), self.stack.arms)

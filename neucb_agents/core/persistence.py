@@ -213,6 +213,8 @@ def _migrated(
         changes = format_1.settings_then(built[prefix], prefix, state)
         if version < 3 and getattr(part.stack.form, "has_cosine", False):
             changes["similarity"] = False
+        if version < 3 and built[prefix].has_committee and "AutoBandit" in built[prefix].classes:
+            changes["edition"] = 1
         if changes:
             part._configure(resolve(type(part), part._settings | changes))
     if version == files.FORMAT:

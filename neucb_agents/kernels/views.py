@@ -97,13 +97,17 @@ class Experts(NamedTuple):
     errors: Array  # (R, M, G, 2): the sum of squared standardised errors, and their count
     centre: Array  # (R, d)
     gain: Array
+    prior: Array  # (R, M, G, 2, p): its means and variances
+    scales: Array  # (R, M): the first prior's deviation for each slope
 
 
 class Votes(NamedTuple):
     """A committee's votes. In AutoBandit's, the linear models come first and the network last."""
 
-    logits: Array  # (R, M + 1)
+    logits: Array  # (R, members)
     tallies: Array  # (R, 4): the rounds, and the sums of squared gains, gaps and errors
+    first_logits: Array
+    rate: float
 
 
 class Moments(NamedTuple):
@@ -163,9 +167,20 @@ class QuantileCode(NamedTuple):
     edges: Array  # (R, C, bins + 1)
 
 
+class StreakRule(NamedTuple):
+    """See ``algorithms.auto.streaks``."""
+
+    model_share: float  # 1 remembers the model's errors, and 0 the rewards themselves
+    rate: float
+    floor: float
+    handicap: float
+    most_weight: float
+
+
 class RecentRewards(NamedTuple):
     recent: Array  # (R, 1, K)
     lead: Array  # (R, 1, 1)
+    rule: StreakRule
 
 
 PREDICTIONS, LOG_PREDICTIONS, BELIEF, BELIEF_MEANS = range(4)
@@ -210,6 +225,7 @@ class ReplayTraining(NamedTuple):
     fading: float  # a sample is drawn as often as exp(−fading·age)
     dropout: Dropout | None
     batch: Batch
+    since: Array = None  # (R, G), if any: an arm's rounds before this one are not drawn
 
 
 class AveragedTraining(NamedTuple):
@@ -217,7 +233,7 @@ class AveragedTraining(NamedTuple):
     average: Layers
     averaging: Array
     full_decay: Array
-    offered: int
+    decay_factor: Array
     capacity: int
 
 
@@ -291,7 +307,34 @@ class ExpertScratch(NamedTuple):
     predictions: Array  # of each expert, and last of the network
 
 
+class LastLayerExpert(NamedTuple):
+    """A regression on some units of a frozen hidden layer."""
+
+    layer: Array  # (R, inputs + 1, units), with the bias last
+    regression: Experts
+    scratch: ExpertScratch
+    units: Array  # scratch
+
+
+class Alarm(NamedTuple):
+    """Tests for change in G + 1 rows, for all arms and then for each, and C groups of contexts."""
+
+    sums: Array  # (R, G + 1, bets, C)
+    starts: Array  # the round in which each sum last left 0
+    usual: Array  # (R, G + 1, 2, C): the count and the sum of the shortfalls
+    noise: Array  # (R, G, 2): the mean square error, and over how many rounds
+    since: Array  # (R, G): the round of each arm's last change
+    paused: Array
+    members: Array  # this and the next are scratch arrays
+    raised: Array
+
+
 class Committee(NamedTuple):
+    """The parts that it lacks are empty."""
+
+    is_first_edition: bool
+    last_layer: LastLayerExpert
+    alarm: Alarm
     experts: Experts
     seen: RewardsSeen
     votes: Votes
@@ -312,6 +355,7 @@ class Auto(NamedTuple):
     follows_streaks: bool
     committee: Committee
     has_committee: bool
+    stored: Array  # the replay's count of rounds
     encoded: Array  # this and the rest are scratch arrays
     outputs: Array
     by_head: Array

@@ -23,6 +23,9 @@ class Progress(Stateful, Plannable, asks_for=COMPILED | GRAPH):
 
     updates: int = saved("updates")
     failed: Tensor = saved("failed")
+    repeating: Tensor
+    """It is true while weights repeat some rounds, which are then no independent evidence."""
+
     ahead: Tensor | int = 0
     """While a recorded round is replayed, counters stand still, and this tensor counts for them."""
 
@@ -32,6 +35,7 @@ class Progress(Stateful, Plannable, asks_for=COMPILED | GRAPH):
     def __init__(self, replicas: int, device: torch.device) -> None:
         self.updates = 0
         self.failed = torch.zeros(replicas, dtype=torch.bool, device=device)
+        self.repeating = torch.zeros_like(self.failed)
 
 
 @dataclass(frozen=True)

@@ -57,9 +57,8 @@ class ReplayTrainer(Trainer, asks_for=COMPILED | GRAPH):
         dropout, the other two pick its masks.
         """
         draws, buffer = self.picks.take().view(self.__draws_shape), self.buffer
-        slots = buffer.rows.shape[1]
-        picks = recent_slots(draws[:, :, 0], buffer.stored, slots, self.stack._fading)
-        picks[:, 0, 0] = (buffer.stored - 1) % slots
+        picks = self._pick(draws[:, :, 0])
+        picks[:, 0, 0] = (buffer.stored - 1) % buffer.rows.shape[1]
         rate, decay = (part[:, None].to(self.stack.dtype) for part in (self.rate, self.decay))
         for step, pick in enumerate(picks.unbind(1)):
             net, rows = self.net, buffer.rows.take_along_dim(pick[..., None], 1)
@@ -68,6 +67,11 @@ class ReplayTrainer(Trainer, asks_for=COMPILED | GRAPH):
             x, arm = rows.unflatten(2, (-1, net.dim)), buffer.arms.gather(1, pick)
             slopes, backward = loss_slopes(net, self.loss, x, arm, buffer.targets.gather(1, pick))
             self.optimizer.step(self.net.theta, backward(slopes), rate, decay)
+
+    def _pick(self, draws: Tensor) -> Tensor:
+        """Turn uniform draws into slots of the ring."""
+        buffer = self.buffer
+        return recent_slots(draws, buffer.stored, buffer.rows.shape[1], self.stack._fading)
 
     def _can_forget(self) -> bool:
         return True

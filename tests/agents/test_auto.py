@@ -37,6 +37,13 @@ def test_without_the_softmax_each_arm_learns_its_own_reward():
     assert agent.expected_rewards(obs).mean(0) == pytest.approx([0, 0, 1], abs=0.05)
 
 
+def test_a_normal_feature_has_a_code_only_while_exactly_one_arm_seems_to_pay():
+    agent, (obs, arms, _) = build("AutoBandit", dim=2, replicas=2), history(1024, replicas=2)
+    x = np.stack([obs[..., 0], np.exp(2 * obs[..., 1])], 2)
+    agent.update(x, arms, np.c_[arms[:, 0] == (x[:, 0, 0] > 0), x[:, 1, 0]])
+    assert agent.model.encoder.edges.any(2).tolist() == [[True, True], [False, True]]
+
+
 def test_the_quantile_code():
     agent, x = build("AutoBandit", dim=2, bins=4), np.c_[np.arange(32.0) ** 2, [0, 1] * 16]
     agent.update(x, np.zeros(32, int), np.zeros(32))
@@ -135,7 +142,7 @@ def test_it_finds_every_arm_and_beats_a_baseline():
     assert mistakes[:, -500:].mean(1).max() < 0.07 and mistakes.sum() < regret("NeuFastCB").sum()
 
 
-@pytest.mark.parametrize(("committee", "share"), [(False, 0.5), (True, 0.85)])
+@pytest.mark.parametrize(("committee", "share"), [(False, 0.5), (True, 0.5)])
 def test_streaks_pay_on_class_blocks(committee, share):
     following, blind = (
         regret(adversary="class-blocks", committee=committee, streaks=flag).sum()

@@ -13,8 +13,8 @@ from tests.agents.helpers import build, history
 SCALES = (0.0, 0.22, 1.2, 12.0)
 
 
-def test_on_real_rewards_each_expert_is_the_exact_posterior():
-    agent, (obs, arms, rewards) = build("AutoBandit", reward_range=(-9, 9)), history(90)
+def test_on_real_rewards_each_fixed_prior_has_the_exact_posterior():
+    agent, (obs, arms, rewards) = build("AutoBandit", edition=1, reward_range=(-9, 9)), history(90)
     rewards += obs[:, 1]
     agent.update(obs, arms, rewards)
     experts, y = agent.model.committee.experts, (rewards + 9) / 18
@@ -32,7 +32,7 @@ def test_on_real_rewards_each_expert_is_the_exact_posterior():
 
 @pytest.mark.parametrize("reward", [0, 1])
 def test_on_two_values_an_update_matches_the_moments_of_the_probit_posterior(reward):
-    agent, (obs, arms, rewards) = build("AutoBandit"), history(21)
+    agent, (obs, arms, rewards) = build("AutoBandit", edition=1), history(21)
     agent.update(obs[:20], arms[:20], rewards[:20])
     experts = agent.model.committee.experts
     phi = np.r_[1, (obs[20] - obs[:16].mean(0)) / np.sqrt(obs[:16].var(0).sum())]
@@ -58,7 +58,58 @@ def test_the_votes_find_whether_the_context_matters_and_how():
     noise = np.random.default_rng(1).standard_normal((1500, 3))
     agent.update(obs, arms, np.c_[arms[:, 0], obs[:, 1, 0], abs(obs[:, 2, 0])] + 0.3 * noise)
     shares = agent.model.committee.votes.logits.softmax(1)
-    assert shares[0, :2].sum() > 0.6 and shares[1, 2:4].sum() > 0.6 and shares[2, 4] > 0.9
+    assert shares[0, 0] > 0.6 and shares[1, 0] > 0.6 and shares[2, 1:].sum() > 0.9
+    slopes = agent.model.committee.experts.prior[:, 0, 0, 0, 1:].abs()
+    assert slopes[1, 0] > 10 * max(slopes[0].max(), slopes[1, 1:].max())
+
+
+def ridge(phi, y, mean, variances):
+    """The posterior, and the sum of squared standardised errors, by the formulas in n × n form."""
+    spread = phi * variances @ phi.T + np.eye(len(y))
+    gain, gaps = (phi * variances).T @ np.linalg.inv(spread), y - phi @ mean
+    covariance = np.diag(variances) - gain @ phi * variances
+    return mean + gain @ gaps, covariance, gaps @ np.linalg.solve(spread, gaps)
+
+
+def test_a_learnt_prior_has_the_exact_posterior():
+    agent, (obs, arms, rewards) = build("AutoBandit", reward_range=(-9, 9)), history(110)
+    rewards += obs[:, 1] * arms
+    agent.update(obs, arms, rewards)  # the prior last changed at 96
+    expert, y = agent.model.committee.experts, (rewards + 9) / 18
+    phi = np.c_[np.ones(110), (obs - obs[:64].mean(0)) / np.sqrt(obs[:64].var(0).sum())]
+    for arm in range(3):
+        expected = ridge(phi[arms == arm], y[arms == arm], *expert.prior[0, 0, arm].numpy())
+        found = expert.weights[0, 0, arm], expert.covariance[0, 0, arm], expert.errors[0, 0, arm, 0]
+        for mine, theirs in zip(found, expected):
+            np.testing.assert_allclose(mine, theirs, atol=1e-7)
+
+
+@pytest.mark.parametrize("size", [0.5, 4])
+def test_the_learnt_prior_is_the_one_that_the_weights_were_drawn_from(size):
+    rng, agent = np.random.default_rng(0), build("AutoBandit", arms=12, reward_range=(-99, 99))
+    obs, arms = rng.standard_normal((2048, 5)), rng.integers(12, size=2048)
+    weights = size * (rng.standard_normal((12, 5)) + 3 * np.eye(5)[0])
+    agent.update(obs, arms, (obs * weights[arms]).sum(1) + rng.standard_normal(2048))
+    means, variances = agent.model.committee.experts.prior[0, 0, 0, :, 1:].numpy()
+    np.testing.assert_allclose(means * 198 / 5**0.5, weights.mean(0), atol=0.35 * size)
+    assert variances.mean() / 5 == pytest.approx(weights.var(0, ddof=1).mean(), rel=0.25)
+
+
+def test_the_last_layer_has_the_exact_posterior_on_units_of_the_network():
+    agent, (obs, arms, _) = build("AutoBandit", bins=0, reward_range=(-9, 9)), history(110)
+    rewards = abs(obs[:, 0]) * arms + obs[:, 1]
+    agent.update(obs[:96], arms[:96], rewards[:96])
+    units = agent.model.regressor.trainer.average.theta[0, :600].view(6, 100).clone()
+    agent.update(obs[96:], arms[96:], rewards[96:])
+    last, y = agent.model.committee.last_layer, (rewards + 9) / 18
+    assert (last.layer[0, :, :, None] == units[:, None]).all(0).any(1).all()
+    inputs = np.c_[obs * agent.model.encoder.scale.item(), np.ones(110)]
+    hidden = np.maximum(inputs @ last.layer[0].numpy(), 0)
+    phi = np.c_[np.ones(110), (hidden - hidden[:96].mean(0)) / np.sqrt(hidden[:96].var(0).sum())]
+    prior = np.r_[y[:96].mean(), np.zeros(48)], np.r_[25, np.full(48, last.scales.item() ** 2)]
+    weights, covariance, _ = ridge(phi[arms == 1], y[arms == 1], *prior)
+    np.testing.assert_allclose(last.regression.weights[0, 0, 1], weights, atol=1e-7)
+    np.testing.assert_allclose(last.regression.covariance[0, 0, 1], covariance, atol=1e-6)
 
 
 def test_early_misfortune_does_not_rule_an_arm_out():
@@ -72,6 +123,28 @@ def test_early_misfortune_does_not_rule_an_arm_out():
         arms = agent.act(x)
         agent.update(x, arms, 5.0 * arms)
     assert arms.all()
+
+
+@pytest.mark.parametrize("rates", [(0.5, 0.3, 0.7), (0.75, 0.3, 0.9)])
+def test_an_arm_that_missed_three_times_in_a_warm_start_gets_another_chance(rates):
+    agent, rng, rates = build("AutoBandit", replicas=3), np.random.default_rng(0), np.array(rates)
+    arms = rng.integers(2, size=(1000, 3))
+    clicks = rng.random(arms.shape) < rates[arms]
+    arms[10:13], clicks[10:13] = 2, False
+    agent.update(history(1000, replicas=3)[0], arms, clicks)
+    played = []
+    for x in history(600, replicas=3)[0]:
+        played.append(arms := agent.act(x))
+        agent.update(x, arms, rng.random(3) < rates[arms])
+    assert (np.array(played[-100:]) == 2).mean(0).min() > 0.8
+
+
+def test_a_range_that_is_far_too_wide_does_not_keep_bad_arms_in_play():
+    agent, rng, played = build("AutoBandit"), np.random.default_rng(0), []
+    for x in history(800)[0]:
+        played.append(arm := agent.act(x))
+        agent.update(x, arm, 0.02 * rng.normal(arm, 0.2))
+    assert np.mean(np.array(played[-300:]) == 2) > 0.93
 
 
 def test_it_tries_most_of_a_hundred_coins():

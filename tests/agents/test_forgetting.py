@@ -42,7 +42,7 @@ def test_context_free_counts_are_discounted():
 
 
 def test_autobandits_experts_decay_in_their_natural_parameters():
-    agent = build("AutoBandit", half_life=10_000, width=6)
+    agent = build("AutoBandit", half_life=10_000, width=6, edition=1)
     agent.update(*history(40))
     experts = agent.model.committee.experts
     mean, covariance = experts.weights[0, 2, 1].clone(), experts.covariance[0, 2, 1].clone()
@@ -97,11 +97,11 @@ def test_batches_saving_and_torch_all_forget_alike(name, tmp_path):
         if t == 40:
             single.save(tmp_path / "agent")
             single = load(tmp_path / "agent")
-    expected = batched.probabilities(rounds[0]), batched.expected_rewards(rounds[0])
-    np.testing.assert_array_equal(single.expected_rewards(rounds[0]), expected[1])
+    expected = batched.expected_rewards(rounds[0])
+    np.testing.assert_array_equal(single.expected_rewards(rounds[0]), expected)
     with torch_only():
         plain.update(*rounds)
-        np.testing.assert_allclose(plain.expected_rewards(rounds[0]), expected[1], atol=1e-6)
+        np.testing.assert_allclose(plain.expected_rewards(rounds[0]), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["NeuFastCB", "NeuralUCB0", "KernelUCB", "TreeTS"])

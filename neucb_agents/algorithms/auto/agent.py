@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from neucb_agents.algorithms.auto.committee import Committee
+from neucb_agents.algorithms.auto.committee import Committee, Members
 from neucb_agents.algorithms.auto.model import AutoModel
 from neucb_agents.algorithms.auto.quantiles import QuantileEncoder
 from neucb_agents.algorithms.auto.rule import JitteredUCB
-from neucb_agents.algorithms.auto.streaks import Streaks
+from neucb_agents.algorithms.auto.streaks import OF_ERRORS, OF_REWARDS, Streaks
 from neucb_agents.algorithms.auto.trainer import AveragingTrainer, DropoutMasks
 from neucb_agents.algorithms.auto.two_heads import TwoHeadLoss
 from neucb_agents.algorithms.auto.with_tokens import TokensOverDense
@@ -28,13 +28,14 @@ _NARROW, _NARROW_TRAINING = 64, Replay(steps=2, learning_rate=0.005, weight_deca
 
 
 class AutoBandit(ComposedAgent):
-    """Needs no tuning. A network and four Bayesian linear models vote on what each arm will pay.
+    """Needs no tuning. A network and two Bayesian regressions vote on what each arm will pay.
 
-    Votes follow each member's record, so it finds out whether the context matters, whether rewards
-    are linear in it, and how noisy they are. It plays the best of the mean plus a bonus of about
-    one deviation. The bonus is added to the reward, not the logit, so no run of misses rules an
-    arm out. Wide contexts overfit sooner, so with d features the network's learning rate is scaled
-    by √(100/d) if that is below 1. Where there are tokens, a ``TokenModel`` joins it.
+    One regression is on the context, with a prior that it learns, and one on the network's hidden
+    layer. Votes follow each member's record, so it finds out whether the context matters, whether
+    rewards are linear in it, and how noisy they are. It plays the best of the mean plus a bonus of
+    about one deviation, and no run of misses rules an arm out. When an arm stops paying what it
+    did, it forgets that arm's past. Wide contexts overfit sooner, so with d features the network's
+    learning rate is scaled by √(100/d) if that is below 1. With tokens, a ``TokenModel`` joins it.
 
     >>> import gymnasium as gym, neucb_agents, neucb_envs
     >>> env = gym.make("neucb/Digits-v0", horizon=1500)
@@ -49,7 +50,20 @@ class AutoBandit(ComposedAgent):
     alpha: Tensor = setting(0.05, at_least=0, doc="α, the factor on the bonus. 0 is greedy.")
     committee: bool = late_setting(
         True,
-        doc="Let linear models vote, and jitter the bonus. Without, the network decides alone.",
+        doc="Let regressions vote, and jitter the bonus. Without, the network decides alone.",
+    )
+    learn_prior: bool = late_setting(True, doc="Fit the prior of the committee's linear model.")
+    last_layer: bool = late_setting(
+        True, doc="Let a regression on the hidden layer vote, on rewards of more than two values."
+    )
+    notice_change: bool = late_setting(
+        True, doc="Let the committee forget an arm's past once it pays less than was predicted."
+    )
+    edition: int = late_setting(
+        2,
+        at_least=1,
+        at_most=2,
+        doc="1 is the committee of version 0.2: four fixed priors, and none of the last three.",
     )
     width: int = setting(
         100, at_least=1, doc="Units in the one hidden layer, which the arms share."
@@ -61,7 +75,7 @@ class AutoBandit(ComposedAgent):
         True, doc="Add a softmax head, used while exactly one arm seems to pay."
     )
     streaks: bool = setting(
-        True, doc="Follow each arm's last few 0/1 rewards, while they predict better."
+        True, doc="Correct by each arm's last few 0/1 rewards, while that predicts better."
     )
     dropout: Tensor = setting(
         0.2, at_least=0, below=1, doc="On the hidden layer, while rewards are 0 or 1."
@@ -94,18 +108,27 @@ class AutoBandit(ComposedAgent):
         input_dropout = usual_dropout if self.input_dropout is None else self.input_dropout
         masks = DropoutMasks(input_dropout, self.dropout)
         loss = self._settings.get("loss", "auto")
+        members = self._members() if self._has_committee() else None
+        streaks = Streaks(OF_ERRORS if members and not members.is_first_edition else OF_REWARDS)
+        arms = stack.arms if stack.shared else 1
         return AutoModel(
             encoder=QuantileEncoder(self.bins if stack.shared else 0),
             width=self.width,
             heads=TwoHeadLoss(self.softmax and loss == "auto" and stack.shared and stack.arms > 1),
             loss=None if loss == "auto" else loss,
-            trainer=AveragingTrainer(training, masks, self.averaging),
-            streaks=Streaks() if self.streaks and stack.shared else None,
-            committee=Committee() if self._has_committee() else None,
+            trainer=AveragingTrainer(training, masks, self.averaging, arms),
+            streaks=streaks if self.streaks and stack.shared else None,
+            committee=Committee(members) if members else None,
         )
 
     def make_rule(self) -> ExplorationRule:
         return JitteredUCB(self.alpha) if self._has_committee() else UCB(self.alpha)
+
+    def _members(self) -> Members:
+        if self._settings.get("edition") == 1 and self._is_late("edition"):
+            return Members(is_first_edition=True)
+        names = Members._fields[1:]
+        return Members(False, *(not self._is_late(n) or self._settings[n] for n in names))
 
     def _has_committee(self) -> bool:
         """A loss, or a subclass's rule, is written for the network's predictions."""

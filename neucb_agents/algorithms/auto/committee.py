@@ -1,141 +1,185 @@
-"""Linear models that vote beside AutoBandit's network."""
+"""Bayesian regressions that vote beside AutoBandit's network."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from neucb_agents.algorithms.auto.experts import Experts, RewardsSeen
+from neucb_agents.algorithms.auto.alarm import Alarm, no_alarm
+from neucb_agents.algorithms.auto.experts import Experts, RewardsSeen, no_experts
+from neucb_agents.algorithms.auto.last_layer import LastLayerExpert, no_last_layer
+from neucb_agents.algorithms.auto.learnt_prior import LearntExpert
+from neucb_agents.algorithms.auto.trainer import AveragingTrainer
 from neucb_agents.algorithms.auto.two_heads import TwoHeadLoss
+from neucb_agents.algorithms.auto.votes import Votes
 from neucb_agents.kernels import views
 from neucb_agents.kernels.numba import committee as compiled
-from neucb_agents.kernels.numba.committee import MEMBERS
 from neucb_agents.kernels.torch.shapes import chosen
-from neucb_agents.parts import COMPILED, GRAPH, Operand, Part, Plan, saved
+from neucb_agents.parts import COMPILED, GRAPH, Part, Plan, saved
 from neucb_agents.uncertainty import Belief
 
-LAST_REFIT = 1024
-"""Rounds after which the contexts' centre and scale stay as they are."""
+_FIRST_SCALE, _FIXED_SCALES = 0.6, (0.0, 0.22, 1.2, 12.0)
+_VOTE_RATE, _NETWORK_LOGIT = 2.5, -1.0
 
 
-class Votes(Part, Operand, asks_for=COMPILED | GRAPH):
-    """Each member's weight in the committee, which follows how well it has predicted."""
+class Members(NamedTuple):
+    """What a committee is made of. The first edition is that of version 0.2."""
 
-    structure = views.Votes
-    logits: Tensor = saved("logits")
-    tallies: Tensor = saved("tallies")
-    members: int = MEMBERS
-
-    def build(self) -> None:
-        self.logits = self.stack.full(0, self.members, dtype=torch.float64)
-        self.tallies = self.stack.full(0, 4, dtype=torch.float64)
-
-    def shares(self) -> Tensor:
-        """A member with next to no votes gets none, and then costs no time on a CPU."""
-        shares = self.logits.exp()
-        shares = shares * (shares > compiled.LEAST_VOTE)
-        return shares / shares.sum(1, keepdim=True)
-
-    def learn(self, predictions: Tensor, y: Tensor) -> Tensor:
-        """Take a step of exponentiated gradient on the square error of the mixed prediction.
-
-        It gives that prediction. The step follows the gradients so far, so no scale matters.
-        """
-        shares = self.shares()
-        mixed = (shares * predictions).sum(1, keepdim=True)
-        gaps, error = predictions - mixed, y - mixed
-        gains = gaps * error
-        sums = (shares * gains.square()).sum(1, True), gaps.square().mean(1, True), error.square()
-        self.tallies.add_(torch.cat([torch.ones_like(y), *sums], 1))
-        rounds, energy, spread, errors = self.tallies.split(1, 1)
-        calm = compiled.CALM_ROUNDS * spread * errors / rounds.square()
-        rate = compiled.VOTE_RATE / (energy + calm + 1e-300).sqrt()
-        logits = self.logits + (rate * gains).clamp(-1, 1)
-        self.logits.copy_((logits - logits.amax(1, keepdim=True)).clamp_min(compiled.LEAST_LOGIT))
-        return mixed
-
-    def _forget(self, keep: float) -> None:
-        self.tallies.mul_(keep)
+    is_first_edition: bool
+    learn_prior: bool = False
+    last_layer: bool = False
+    notice_change: bool = False
 
 
 class Committee(Part, asks_for=COMPILED | GRAPH):
-    """The experts and the network each have a mean and a deviation. Votes weigh them.
+    """The linear experts, the last layer and the network each have a mean and a deviation.
 
-    So whichever has predicted rewards best also decides how much to explore. Its owner sets
-    ``heads``, the network's loss.
+    Votes weigh them, so whichever has predicted rewards best also decides how much to explore.
+    The owner sets the network's loss, ``heads``, and its ``trainer``.
     """
 
     seen: RewardsSeen = saved("rewards")
     experts: Experts = saved("experts")
+    last_layer: LastLayerExpert | None = saved("last_layer")
     votes: Votes = saved("votes")
+    alarm: Alarm | None = saved("alarm")
+    members: Members
     heads: TwoHeadLoss
+    trainer: AveragingTrainer
+
+    def __init__(self, members: Members) -> None:
+        self.members, self.last_layer, self.alarm = members, None, None
 
     def build(self) -> None:
-        stack, heads = self.stack, self.heads
-        shared = {
-            name: getattr(heads, name) for name in ("ends", "standard", "binary", "exclusive")
-        }
-        self.seen = RewardsSeen().attach(stack, **shared)
-        self.experts, self.votes = Experts().attach(stack, seen=self.seen), Votes().attach(stack)
-        self.experts.restart(torch.ones_like(heads.binary))
+        stack, members = self.stack, self.members
+        names = ("ends", "standard", "binary", "exclusive")
+        self.seen = RewardsSeen().attach(stack, **{n: getattr(self.heads, n) for n in names})
+        if members.is_first_edition:
+            experts, votes = Experts(_FIXED_SCALES), Votes([0] * (len(_FIXED_SCALES) + 1))
+        else:
+            experts = (LearntExpert if members.learn_prior else Experts)([_FIRST_SCALE])
+            votes = Votes([0] + [_NETWORK_LOGIT] * (1 + members.last_layer), _VOTE_RATE)
+        self.experts, self.votes = experts.attach(stack, seen=self.seen), votes.attach(stack)
+        if members.last_layer:
+            self.last_layer = LastLayerExpert().attach(stack, seen=self.seen, trainer=self.trainer)
+        if members.notice_change:
+            self.alarm = Alarm().attach(
+                stack, since=self.trainer.since, paused=stack.progress.repeating
+            )
 
-    def belief(self, x: Tensor, means: Tensor, novelty: Tensor) -> Belief:
+    def belief(self, x: Tensor, encoded: Tensor, means: Tensor, novelty: Tensor) -> Belief:
         """Mix the experts' beliefs with the network's ``means`` and ``novelty``.
 
         While exactly one arm seems to pay, each play tells of every arm. The experts do not use
         that, so their variances then count by the square of their shares.
         """
-        seen, shares = self.seen, self.votes.shares()[:, None, None]
-        own, variances = self.experts.predict(x)
-        means = (shares * torch.cat([own, means[..., None]], 3)).sum(3)
-        variances = variances * shares[..., :-1].where(seen.exclusive[:, None, None, None], 1)
-        network = (compiled.NETWORK_DEVIATION * novelty[..., None]).square()
-        variance = (shares * torch.cat([variances, network], 3)).sum(3)
-        (rounds, _, squares), plays = seen.moments.T, self.experts.errors[:, :1, :, 1]
-        is_known = seen.binary & (squares > compiled.ENOUGH_OUTCOMES * seen.ends[:, 1].square())
-        neglect = ((rounds[:, None, None] + 1) / (plays + 1) / plays.shape[2]).clamp_min(1).log()
-        is_eager = seen.binary & (seen.extremes[:, 1] < compiled.NEAR_THE_TOP)
-        growth = torch.where(is_eager, compiled.EAGER_NEGLECT, compiled.NEGLECT) * ~is_known
-        return Belief(means, (variance * (1 + growth[:, None, None] * neglect)).sqrt())
+        shares, (own, variances) = self.votes.shares()[:, None, None], self.experts.predict(x)
+        is_exclusive = self.seen.exclusive[:, None, None, None]
+        variances = variances * shares[..., : own.shape[3]].where(is_exclusive, 1)
+        network = self._network_beliefs(encoded, means[..., None], novelty[..., None])
+        means = (shares * torch.cat([own, network[0]], 3)).sum(3)
+        variance = (shares * torch.cat([variances, network[1]], 3)).sum(3)
+        return Belief(means, self._deviations(means, variance))
 
     def observe(self, target: Tensor) -> Tensor:
         """Give the outcome to learn from, and start again where earlier ones change meaning."""
-        is_stale = self.seen.observe(target[:, 0])
-        self.experts.restart(is_stale)
-        for tensor in (self.votes.logits, self.votes.tallies):
-            tensor.masked_fill_(is_stale[:, None], 0)
+        self._restart(self.seen.observe(target[:, 0])[:, None])
         return self.seen.outcome(target)
 
-    def learn(self, x: Tensor, arm: Tensor, outcome: Tensor, network: Tensor) -> Tensor:
+    def learn(self, x: Tensor, encoded: Tensor, arm: Tensor, y: Tensor, network: Tensor) -> Tensor:
         """Learn, given the network's prediction for the played arm, and give the committee's."""
-        experts = self.experts.update(chosen(x, arm), arm, outcome)
-        return self.votes.learn(torch.cat([experts, network], 1), outcome)
+        predictions = [self.experts.update(chosen(x, arm), arm, y)]
+        if self.last_layer is not None:
+            binary = self.seen.binary[:, None]
+            units = self.last_layer.units(chosen(encoded, arm)[:, None])[:, 0]
+            own = self.last_layer.regression.update(units, arm, y, ~binary[..., None])
+            predictions.append(network.where(binary, own))
+        return self.votes.learn(torch.cat([*predictions, network], 1), y)
+
+    def notice_change(self, x: Tensor, arm: Tensor, y: Tensor, predicted: Tensor) -> Tensor:
+        """Test a round, forget the ``(R, G)`` arms that have changed, and say which they are."""
+        assert self.alarm is not None
+        centred, now = chosen(x, arm)[:, 0] - self.experts.centre, self.trainer.buffer.stored
+        raised = self.alarm.watch(centred, arm, y, predicted, self.seen.binary, now)
+        self._restart(raised)
+        return raised
+
+    def _network_beliefs(
+        self, encoded: Tensor, means: Tensor, novelty: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Give the means and variances of the last layer, if there is one, and of the network.
+
+        On rewards of two values the network stands in for the last layer.
+        """
+        variance = (compiled.NETWORK_DEVIATION * novelty).square()
+        if self.last_layer is None:
+            return means, variance
+        own, doubt = self.last_layer.regression.predict(self.last_layer.units(encoded))
+        network = compiled.LAST_LAYER_IN_NETWORK * doubt + compiled.NOVELTY_IN_NETWORK * variance
+        both = torch.cat([own, means], 3), torch.cat([doubt, network], 3)
+        binary = self.seen.binary[:, None, None, None]
+        return means.where(binary, both[0]), variance.where(binary, both[1])
+
+    def _deviations(self, means: Tensor, variance: Tensor) -> Tensor:
+        """An arm's neglect is its fair share of the rounds over its plays. That widens it."""
+        seen, plays = self.seen, self.experts.errors[:, :1, :, 1] + 1
+        rounds, mean, squares = seen.moments.T[..., None, None]
+        binary, top = seen.binary[:, None, None], seen.extremes[:, 1:, None]
+        neglect = (rounds + 1) / plays / plays.shape[2]
+        is_known = binary & (squares > compiled.ENOUGH_OUTCOMES * seen.ends[:, 1:, None].square())
+        is_eager = binary & (top < compiled.NEAR_THE_TOP)
+        growth = torch.where(is_eager, compiled.EAGER_NEGLECT, compiled.NEGLECT) * ~is_known
+        growth = growth * neglect.clamp_min(1).log()
+        if self.members.is_first_edition:
+            return (variance * (1 + growth)).sqrt()
+        room = (compiled.ROOM * (1 - mean)).clamp_max(1).where(top <= 1, 1)
+        severity = (neglect / compiled.SEVERE_NEGLECT).clamp_min(1).log()
+        doubt = (compiled.RETRIES * room * severity / plays).clamp_max(1).where(plays > 1, 1)
+        headroom = (self._highest_outcome()[:, None, None] - means).clamp_min(0)
+        return compiled.TRUST * (variance * (1 + room * growth)).sqrt() + doubt * headroom
+
+    def _highest_outcome(self) -> Tensor:
+        least, top = self.seen.extremes.T
+        unseen = (1 - top).clamp_min(0) / self.seen.ends[:, 1]
+        of_reals = top + unseen.minimum(compiled.REAL_REACH * (top - least))
+        return (1 + unseen.clamp_max(compiled.BINARY_REACH)).where(self.seen.binary, of_reals)
+
+    def _regressions(self) -> list[Experts]:
+        return [self.experts, *([self.last_layer.regression] if self.last_layer else [])]
+
+    def _restart(self, arms: Tensor) -> None:
+        for regression in self._regressions():
+            regression.restart(arms)
+        self.votes.restart(arms.any(1, True))
 
     def _forget(self, keep: float) -> None:
         self.seen.moments[:, ::2] *= keep
-        self.experts._forget(keep)
-        self.votes._forget(keep)
+        for part in (*self._regressions(), self.votes):
+            part._forget(keep)
 
     def _plan(self, plan: Plan) -> None:
-        plan.include(self.seen, self.experts, self.votes)
+        plan.include(self.seen, self.experts, self.last_layer, self.votes, self.alarm)
 
     def _compiled(self) -> views.Committee:
-        return _view(self.experts.arrays, self.seen.arrays, self.votes.arrays)
+        count, last = self.votes.logits.shape[1], self.last_layer
+        return views.Committee(
+            self.members.is_first_edition,
+            last._compiled() if last else no_last_layer(self.stack.numpy_dtype),
+            self.alarm._compiled() if self.alarm else no_alarm(),
+            self.experts.arrays,
+            self.seen.arrays,
+            self.votes.arrays,
+            self.experts.scratch(count),
+            *np.zeros((2, count)),
+        )
 
 
-def no_committee() -> views.Committee:
+def no_committee(dtype: np.dtype) -> views.Committee:
     """Give a view with empty arrays of the usual types, so that AutoBandit compiles once."""
-
-    def empty(*ranks: int) -> list[Any]:
-        return [np.empty((0,) * rank) for rank in ranks]
-
-    experts = views.Experts(*empty(4, 5, 4, 2, 1))
-    seen = views.RewardsSeen._make([*empty(2, 2, 2, 2), *np.empty((2, 0), bool)])
-    return _view(experts, seen, views.Votes(*empty(2, 2)))
-
-
-def _view(experts: views.Experts, *others: Any) -> views.Committee:
-    (features, direction), predictions = np.zeros((2, experts.weights.shape[3])), np.zeros(MEMBERS)
-    scratch = views.ExpertScratch(features, direction, predictions)
-    return views.Committee._make([experts, *others, scratch, *np.zeros((2, MEMBERS))])
+    last, table, row = no_last_layer(dtype), np.empty((0, 0)), np.empty(0)
+    seen = views.RewardsSeen(table, table, table, table, *np.empty((2, 0), bool))
+    votes = views.Votes(table, table, table, 0.0)
+    return views.Committee(
+        False, last, no_alarm(), no_experts(), seen, votes, last.scratch, row, row
+    )

@@ -5,8 +5,10 @@ matches the posterior's moments (Graepel et al., 2010).
 """
 
 import math
+from collections.abc import Sequence
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -14,7 +16,6 @@ from torch.nn.functional import pad
 from neucb_agents.kernels import views
 from neucb_agents.kernels.dispatch import compiled_as
 from neucb_agents.kernels.numba import experts as compiled
-from neucb_agents.kernels.numba.experts import PRIOR_SCALES
 from neucb_agents.kernels.torch.shapes import matmul, normal_cdf, one_hot
 from neucb_agents.parts import COMPILED, GRAPH, Operand, Part, saved
 
@@ -64,7 +65,10 @@ class RewardsSeen(Part, Operand, asks_for=COMPILED | GRAPH):
 
 
 class Experts(Part, Operand, asks_for=COMPILED | GRAPH):
-    """Bayesian linear models that differ in how much they expect the context to matter."""
+    """Bayesian linear models that differ in how much they expect the context to matter.
+
+    That is each one's scale, in units of the noise. The owner sets ``seen``.
+    """
 
     structure = views.Experts
     weights: Tensor = saved("weights")
@@ -73,11 +77,16 @@ class Experts(Part, Operand, asks_for=COMPILED | GRAPH):
     centre: Tensor = saved("centre")
     gain: Tensor = saved("gain")
     prior: Tensor
+    scales: Tensor
     seen: RewardsSeen
 
+    def __init__(self, scales: Sequence[float], most_cells: float = MOST_CELLS) -> None:
+        self.__scales, self.__most_cells = scales, most_cells
+
     def build(self) -> None:
-        stack, count, size = self.stack, len(PRIOR_SCALES), self.stack.dim + 1
-        widest = max(1, MOST_CELLS // ((count - 1) * stack.arms * size))
+        stack, count, size = self.stack, len(self.__scales), self.stack.dim + 1
+        column = np.count_nonzero(self.__scales) * stack.arms * size
+        widest = max(1, int(min(size, self.__most_cells / column)))
         pieces = math.ceil(size / widest)
         block = math.ceil(size / pieces)
         shape = (count, stack.arms if stack.shared else 1, pieces * block)
@@ -87,15 +96,20 @@ class Experts(Part, Operand, asks_for=COMPILED | GRAPH):
             for own in (shape, (*shape, block), (*shape[:2], 2), (stack.dim,))
         )
         self.gain = stack.full(1, dtype=torch.float64)
-        diagonal = torch.eye(block, dtype=torch.float64, device=stack.device).repeat(pieces, 1)
-        prior = torch.stack([scale**2 * diagonal for scale in PRIOR_SCALES])[:, None]
-        self.prior = prior.expand(stack.replicas, -1, -1, -1, -1)
+        self.prior = stack.full(0, *shape[:2], 2, shape[2], dtype=torch.float64)
+        self.scales = self.gain.new_tensor([self.__scales] * stack.replicas)
+        self.restart(torch.ones_like(self.seen.binary[:, None]))
 
     def restart(self, which: Tensor) -> None:
-        """Put the ``(R,)`` replicas back to the prior."""
-        (weights, prior), which = self._prior(), which[:, None, None, None]
+        """Put the ``(R, G or 1)`` arms back to the first prior."""
+        prior = self.prior
+        torch.where(which[:, None, :, None, None], self._first_prior(), prior, out=prior)
+        self.drop_evidence(which)
+
+    def drop_evidence(self, which: Tensor) -> None:
+        (weights, covariance), which = self._as_posterior(self.prior), which[:, None, :, None]
         torch.where(which, weights, self.weights, out=self.weights)
-        torch.where(which[..., None], prior, self.covariance, out=self.covariance)
+        torch.where(which[..., None], covariance, self.covariance, out=self.covariance)
         self.errors.masked_fill_(which, 0)
 
     def predict(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -110,10 +124,10 @@ class Experts(Part, Operand, asks_for=COMPILED | GRAPH):
         variance = torch.where(binary, rise.square(), variance * self._noise())
         return probability.where(binary, f), variance
 
-    def update(self, row: Tensor, arm: Tensor, y: Tensor) -> Tensor:
-        """Learn from ``(R, 1, d)`` rows, and give the ``(R, M)`` predictions made for them."""
+    def update(self, row: Tensor, arm: Tensor, y: Tensor, kept: Tensor | bool = True) -> Tensor:
+        """Learn from the ``kept`` ``(R, 1, d)`` rows, and give the ``(R, M)`` predictions made."""
         binary, size = self.seen.binary[:, None], self.covariance.shape[4]
-        played = one_hot(arm, self.weights.shape[2])
+        played = one_hot(arm, self.weights.shape[2]) & kept
         place = arm.clamp_max(played.shape[2] - 1)[..., None, None]
         phi = self._features(row[:, None])[:, 0]
         weights = self.weights.take_along_dim(place, 2)[:, :, 0]
@@ -138,23 +152,37 @@ class Experts(Part, Operand, asks_for=COMPILED | GRAPH):
         self.errors[..., 1].add_(played)
         return normal_cdf(f / root).where(binary, f)
 
-    def refit(self, rows: Tensor, arms: Tensor, targets: Tensor) -> None:
-        """Centre and scale the contexts by all the rounds so far, and learn from those again."""
+    def refit(self, rows: Tensor, arms: Tensor, targets: Tensor, kept: Tensor) -> None:
+        """Centre and scale the contexts by all the rounds so far, and learn the ``kept`` again."""
         square = rows.var(1, correction=0).sum(1)
         self.centre.copy_(rows.mean(1))
         self.gain.copy_(square.rsqrt().where(square > 1e-10 * rows.square().mean(1).sum(1), 1))
-        relearn(self, self.seen, *(part.contiguous() for part in (rows, arms, targets)))
+        self.prior.copy_(self._current_prior())
+        relearn(self, self.seen, *(part.contiguous() for part in (rows, arms, targets, kept)))
 
-    def _prior(self) -> tuple[Tensor, Tensor]:
-        binary = self.seen.binary[:, None, None]
-        weights, covariance = torch.zeros_like(self.weights), self.prior.clone()
-        weights[..., 0] = self.seen.standard[:, :1, None] * ~binary
-        covariance[..., 0, 0] = torch.where(binary, 1.0, compiled.REAL_INTERCEPT_VARIANCE)
-        return weights, covariance
+    def scratch(self, members: int) -> views.ExpertScratch:
+        features, direction = np.zeros((2, self.weights.shape[3]))
+        return views.ExpertScratch(features, direction, np.zeros(members))
+
+    def _first_prior(self) -> Tensor:
+        binary, prior = self.seen.binary[:, None, None], torch.zeros_like(self.prior)
+        prior[..., 1, :] = self.scales.square()[..., None, None]
+        prior[..., 0, 0] = self.seen.standard[:, :1, None] * ~binary
+        prior[..., 1, 0] = torch.where(binary, 1.0, compiled.REAL_INTERCEPT_VARIANCE)
+        return prior
+
+    def _current_prior(self) -> Tensor:
+        return self._first_prior()
+
+    def _as_posterior(self, prior: Tensor) -> tuple[Tensor, Tensor]:
+        """Give the weights and the covariance that a prior stands for."""
+        means, variances = prior.unbind(3)
+        blocks = variances.unflatten(3, (-1, self.covariance.shape[4])).diag_embed()
+        return means, blocks.flatten(3, 4)
 
     def _forget(self, keep: float) -> None:
         """The precision becomes keep·Σ⁻¹ + (1 − keep)·Σ₀⁻¹, in a form that allows Σ₀ a 0."""
-        (start, prior), size = self._prior(), self.covariance.shape[4]
+        (start, prior), size = self._as_posterior(self._current_prior()), self.covariance.shape[4]
         prior, blocks = (part.unflatten(3, (-1, size)) for part in (prior, self.covariance))
         variances = prior.diagonal(dim1=4, dim2=5)
         mixed = keep * prior + (1 - keep) * blocks + (variances == 0).diag_embed()
@@ -180,7 +208,9 @@ class Experts(Part, Operand, asks_for=COMPILED | GRAPH):
 
     def _add_arm(self, old: Self) -> None:
         """Copy the old arms' models. Blocks that have shrunk keep the covariances they cover."""
-        self.restart(torch.ones_like(self.seen.binary))
+        if old.centre.shape != self.centre.shape:  # other features, which its owner has refitted
+            return
+        self.restart(torch.ones_like(self.seen.binary[:, None]))
         arms, size = old.weights.shape[2], self.stack.dim + 1
         self.centre.copy_(old.centre), self.gain.copy_(old.gain)
         self.errors[:, :, :arms] = old.errors
@@ -195,9 +225,15 @@ class Experts(Part, Operand, asks_for=COMPILED | GRAPH):
 
 @compiled_as(compiled.relearn)
 def relearn(
-    experts: Experts, seen: RewardsSeen, rows: Tensor, arms: Tensor, targets: Tensor
+    experts: Experts, seen: RewardsSeen, rows: Tensor, arms: Tensor, targets: Tensor, kept: Tensor
 ) -> None:
-    """Start again, and learn from ``(R, n)`` stored rounds."""
-    experts.restart(torch.ones_like(seen.binary))
-    for row, arm, y in zip(*(part.split(1, 1) for part in (rows, arms, seen.outcome(targets)))):
-        experts.update(row, arm, y)
+    """Start again from the prior, and learn from the ``kept`` of ``(R, n)`` stored rounds."""
+    experts.drop_evidence(torch.ones_like(seen.binary[:, None]))
+    rounds = rows, arms, seen.outcome(targets), kept[..., None]
+    for one in zip(*(part.split(1, 1) for part in rounds)):
+        experts.update(*one)
+
+
+def no_experts() -> views.Experts:
+    """Give a view with empty arrays of the usual types, so that AutoBandit compiles once."""
+    return views.Experts._make(np.empty((0,) * rank) for rank in (4, 5, 4, 2, 1, 5, 2))

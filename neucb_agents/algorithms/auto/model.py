@@ -4,10 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neucb_agents.algorithms.auto.committee import LAST_REFIT, Committee, no_committee
+from neucb_agents.algorithms.auto.committee import Committee, no_committee
+from neucb_agents.algorithms.auto.learnt_prior import LearntExpert
 from neucb_agents.algorithms.auto.novelty import Novelty
 from neucb_agents.algorithms.auto.quantiles import QuantileEncoder
-from neucb_agents.algorithms.auto.streaks import Streaks
+from neucb_agents.algorithms.auto.streaks import OF_REWARDS, Streaks
 from neucb_agents.algorithms.auto.trainer import AveragingTrainer
 from neucb_agents.algorithms.auto.two_heads import TwoHeadLoss
 from neucb_agents.kernels import views
@@ -19,11 +20,23 @@ from neucb_agents.networks import MLP
 from neucb_agents.parts import COMPILED, GRAPH, Plan, saved
 from neucb_agents.uncertainty import Belief
 
+LAST_RELEARNING = 1024
+"""Rounds after which the linear experts' centre and scale stay as they are."""
+
+_PRIOR_WAIT, _LAST_LAYER_WAIT = 1024, 8192
+"""The most rounds between two refits of each."""
+
+
+def _interval(updates: int, longest: int) -> int:
+    """The rounds between refits. There are two in each doubling, once there is enough to fit."""
+    doubling = 1 << max(updates.bit_length() - 1, 0)
+    return min(doubling // 2 if updates >= 16 else doubling, longest)
+
 
 class AutoModel(RewardModel, asks_for=COMPILED | GRAPH):
     """An encoder feeds a ``NeuralModel``, whose averaged weights predict.
 
-    A committee may weigh that against linear models, and streaks may overrule both. The encoder is
+    A committee may weigh that against regressions, and streaks may correct both. The encoder is
     refitted to the history whenever it has doubled. The hidden layer has no dropout on real
     rewards, whose noise it could exceed. ``heads`` is the loss, unless there is another, and in any
     case follows the kind of rewards.
@@ -63,7 +76,7 @@ class AutoModel(RewardModel, asks_for=COMPILED | GRAPH):
         if self.streaks is not None:
             self.streaks.attach(stack)
         if self.committee is not None:
-            self.committee.attach(stack, heads=self.heads)
+            self.committee.attach(stack, heads=self.heads, trainer=trainer)
 
     def predict(self, x: Tensor) -> Tensor:
         return self.belief(x, False).means
@@ -74,9 +87,9 @@ class AutoModel(RewardModel, asks_for=COMPILED | GRAPH):
         encoded = self.encoder(x)
         means, spread = self._read(encoded)[0], self.heads.unit() * self.novelty.widths(encoded)
         if self.committee is not None:
-            means, spread = self.committee.belief(x, means, spread)
+            means, spread = self.committee.belief(x, encoded, means, spread)
         if self.streaks is not None:
-            means = means.lerp(self.streaks.recent, weight := self.streaks.weight())
+            means = self.streaks.corrected(means, weight := self.streaks.weight())
             spread = spread if self.committee is None else spread * (1 - weight)
         zero, span = self.heads.ends.T[..., None, None]
         return Belief(zero + span * means, span * spread)
@@ -90,7 +103,10 @@ class AutoModel(RewardModel, asks_for=COMPILED | GRAPH):
         predictions, by_head = self._read(encoded)
         predicted = predictions.gather(2, arm[..., None])[..., 0]
         if self.committee is not None:
-            predicted = self.committee.learn(x, arm, outcome, predicted)
+            predicted = self.committee.learn(x, encoded, arm, outcome, predicted)
+            if self.committee.alarm is not None:
+                changed = self.committee.notice_change(x, arm, outcome, predicted)
+                self.novelty.totals.masked_fill_(changed[..., None], 1)
         self.heads.score(by_head, arm, outcome)
         self.regressor.learn(encoded, arm, target)
         if self.streaks is not None:
@@ -105,21 +121,30 @@ class AutoModel(RewardModel, asks_for=COMPILED | GRAPH):
         if self.committee is not None:
             self.committee._forget(keep)
 
+    def _is_current(self) -> bool:
+        return self.committee is not None and not self.committee.members.is_first_edition
+
     def _refit_if_due(self) -> None:
-        if self.stack.progress.updates.bit_count() != 1:
+        updates, committee = self.stack.progress.updates, self.committee
+        if updates.bit_count() == 1:
+            self._refit_inputs()
+        if committee is None or updates < 8:
             return
-        stack, buffer = self.stack, self.__trainer.buffer
-        rows, arms, targets = (
-            t[:, : len(buffer)] for t in (buffer.rows, buffer.arms, buffer.targets)
-        )
+        experts = committee.experts
+        if isinstance(experts, LearntExpert) and not updates % _interval(updates, _PRIOR_WAIT):
+            experts.learn_prior()
+        if committee.last_layer and not updates % _interval(updates, _LAST_LAYER_WAIT):
+            committee.last_layer.refit()
+
+    def _refit_inputs(self) -> None:
+        stack, (rows, arms, targets, kept) = self.stack, self.__trainer.rounds_kept()
         rows = rows.view(stack.replicas, -1, self.encoder.size)
-        self.encoder.refit(rows)
+        self.encoder.refit(rows, self.heads.exclusive | (not self._is_current()))
         if self.committee is None:
             self.heads.restandardize(targets)
-        elif stack.progress.updates == rows.shape[1] <= LAST_REFIT:
+        elif stack.progress.updates == rows.shape[1] <= LAST_RELEARNING:
             raw = rows[..., : stack.dim].double() / self.encoder.scale[:, None, None]
-            recent = slice(-stack._remembered(rows.shape[1]), None)
-            self.committee.experts.refit(raw[:, recent], arms[:, recent], targets[:, recent])
+            self.committee.experts.refit(raw, arms, targets, kept)
 
     def _read(self, encoded: Tensor) -> tuple[Tensor, Tensor]:
         """Give each arm's prediction, and that of each head alone."""
@@ -134,6 +159,8 @@ class AutoModel(RewardModel, asks_for=COMPILED | GRAPH):
         plan.include(self.committee)
         updates = self.stack.progress.updates
         plan.limit(2 ** updates.bit_length() - updates)
+        if self._is_current():
+            plan.limit((interval := _interval(updates, _PRIOR_WAIT)) - updates % interval)
         plan.refits.append(self._refit_if_due)
 
     def _compiled(self) -> views.Auto:
@@ -145,10 +172,13 @@ class AutoModel(RewardModel, asks_for=COMPILED | GRAPH):
             self.__trainer.average.arrays,
             self.heads.arrays,
             novelty=self.novelty.totals.numpy(),
-            streaks=self.streaks.arrays if self.streaks else RecentRewards(none, none),
+            streaks=self.streaks.arrays if self.streaks else RecentRewards(none, none, OF_REWARDS),
             follows_streaks=self.streaks is not None,
-            committee=self.committee._compiled() if self.committee else no_committee(),
+            committee=self.committee._compiled()
+            if self.committee
+            else no_committee(stack.numpy_dtype),
             has_committee=self.committee is not None,
+            stored=self.__trainer.buffer.stored.numpy(),
             encoded=np.zeros((rows, self.encoder.size), stack.numpy_dtype),
             outputs=np.zeros(self.regressor.stack.arms),
             by_head=np.zeros((stack.arms, 2)),

@@ -1,6 +1,7 @@
 """Adapts the inputs of a network to the contexts seen so far."""
 
 import copy
+import math
 
 import torch
 from torch import Tensor
@@ -46,8 +47,11 @@ class QuantileEncoder(Part, Operand, asks_for=COMPILED | GRAPH):
         if ((self.columns < 0) | (self.columns >= self.__dim)).any():
             raise ValueError(f"its quantile code names a feature outside 0 to {self.__dim - 1}")
 
-    def refit(self, encoded: Tensor) -> None:
-        """Fit to ``(R, n, size)`` rows that this has encoded, and encode them again in place."""
+    def refit(self, encoded: Tensor, codes_all: Tensor) -> None:
+        """Fit to ``(R, n, size)`` rows that this has encoded, and encode them again in place.
+
+        A replica that ``codes_all`` also codes features whose values do not crowd.
+        """
         raw = encoded[..., : self.__dim] / self.scale[:, None, None]
         sample = raw if raw.shape[1] <= _MOST_ROWS else raw[:, _spread(raw.shape[1])]
         square = sample.double().square().sum((1, 2)) / (sample != 0).sum((1, 2))
@@ -60,6 +64,8 @@ class QuantileEncoder(Part, Operand, asks_for=COMPILED | GRAPH):
             # In the order of the features, so that a column tends to keep its weights.
             columns, places = order[:, : self.columns.shape[1]].sort(1)
             useful = filled.gather(1, places)[..., None] >= 2
+            is_wanted = _crowds(sample, edges) | codes_all[:, None]
+            useful &= is_wanted.gather(1, columns)[..., None]
             new = new._replace(
                 columns=columns, edges=edges.take_along_dim(columns[..., None], 1) * useful
             )
@@ -84,6 +90,12 @@ def encode(x: Tensor, code: QuantileCode) -> Tensor:
     lower = torch.arange(widths.shape[-1], device=x.device) < widths.shape[-1] // 2
     bins = (((values - starts) / widths).clamp(0, 1) - lower.to(x.dtype)).where(widths > 0, 0)
     return torch.cat([x * scale[:, None, None, None], bins.flatten(3)], 3)
+
+
+def _crowds(sample: Tensor, edges: Tensor) -> Tensor:
+    """Whether a feature's narrowest bin is clearly narrower than a normal distribution's."""
+    normal = math.sqrt(2 * math.pi) * sample.std(1, correction=0) / (edges.shape[2] - 1)
+    return edges.diff().amin(2) * (1 + 8 / math.sqrt(sample.shape[1])) < 0.75 * normal
 
 
 def _spread(count: int) -> list[int]:

@@ -49,25 +49,58 @@ def _window(pool: Tensor, draws: Tensor, size: int) -> Tensor:
 
 
 class AveragingTrainer(ReplayTrainer, asks_for=COMPILED | GRAPH):
+    """An arm's rounds before ``since`` are not drawn, and ``decay_factor`` scales the decay.
+
+    The parts that change those two also save them.
+    """
+
     average: Network = saved("average")
     dropout: DropoutMasks
+    since: Tensor
+    decay_factor: Tensor
 
-    def __init__(self, spec: Replay, dropout: DropoutMasks, averaging: PerReplica) -> None:
+    def __init__(
+        self, spec: Replay, dropout: DropoutMasks, averaging: PerReplica, arms: int
+    ) -> None:
         super().__init__(spec, dropout)
-        self.dropout, self.__averaging = dropout, averaging
+        self.dropout, self.__averaging, self.__arms = dropout, averaging, arms
 
     def build(self) -> None:
         super().build()
         self.average, self.__full_decay = self.net.copy(), self.decay.clone()
+        self.since = self.stack.full(0, self.__arms, dtype=torch.int64)
+        self.decay_factor = torch.ones_like(self.decay)
         averaging = self.stack.per_replica("averaging", self.__averaging)
         self.__averaging = averaging[:, 0].to(self.stack.dtype)
 
+    def rounds_kept(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Give the stored rows, arms and targets, and which rounds are not forgotten."""
+        buffer, count = self.buffer, len(self.buffer)
+        rows, arms, targets = (t[:, :count] for t in (buffer.rows, buffer.arms, buffer.targets))
+        slots = torch.arange(count, device=rows.device)
+        ages = (buffer.stored[:, None] - 1 - slots) % buffer.rows.shape[1]
+        kept = ages < self._rounds_since_change(arms).clamp_max(self.stack._remembered(count))
+        return rows, arms, targets, kept
+
+    def _rounds_since_change(self, arms: Tensor) -> Tensor:
+        return self.buffer.stored[:, None] - self.since.gather(1, arms.clamp_max(self.__arms - 1))
+
+    def _pick(self, draws: Tensor) -> Tensor:
+        """A round from before its arm's change gives way to one from after it."""
+        picks, buffer = super()._pick(draws).flatten(1), self.buffer
+        slots, newest = buffer.rows.shape[1], buffer.stored[:, None] - 1
+        recent = self._rounds_since_change(buffer.arms.gather(1, picks))
+        spare = (draws.flatten(1) * (newest + 1).clamp_max(slots)).frac()
+        others = (newest - (spare * recent).long()) % slots
+        return picks.where((newest - picks) % slots < recent, others).view_as(draws)
+
     def _train(self) -> None:
-        samples = torch.full_like(self.decay, self.buffer.offered) + self.stack.progress.ahead
-        samples = samples.clamp_max(self.stack._remembered(self._spec.capacity)).clamp_min(
-            FULL_DECAY_UP_TO
+        samples = self.buffer.stored - self.since.amin(1)
+        samples = samples.clamp_max(self.stack._remembered(self._spec.capacity))
+        full_decay = self.__full_decay * self.decay_factor
+        torch.div(
+            full_decay * FULL_DECAY_UP_TO, samples.clamp_min(FULL_DECAY_UP_TO), out=self.decay
         )
-        torch.div(self.__full_decay * FULL_DECAY_UP_TO, samples, out=self.decay)
         super()._train()
         self.average.theta.lerp_(self.net.theta, self._share())
 
@@ -85,11 +118,12 @@ class AveragingTrainer(ReplayTrainer, asks_for=COMPILED | GRAPH):
         plan.include(self.average)
 
     def _trainer_view(self) -> views.AveragedTraining:
+        replay = cast(views.ReplayTraining, super()._trainer_view())
         return views.AveragedTraining(
-            cast(views.ReplayTraining, super()._trainer_view()),
+            replay._replace(since=self.since.numpy()),
             self.average.arrays,
             self.__averaging.numpy(),
             self.__full_decay.numpy(),
-            self.buffer.offered,
+            self.decay_factor.numpy(),
             self.stack._remembered(self._spec.capacity),
         )

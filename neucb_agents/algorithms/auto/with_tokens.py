@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neucb_agents.algorithms.auto.committee import Votes
 from neucb_agents.algorithms.auto.model import AutoModel
+from neucb_agents.algorithms.auto.votes import Votes
 from neucb_agents.kernels import views
 from neucb_agents.kernels.loop import tokens as compiled
 from neucb_agents.kernels.loop.calls import calls_for
@@ -36,7 +36,7 @@ class TokensOverDense(RewardModel, asks_for=COMPILED):
         stack, self.__compiled_model = self.stack, CompiledModel()
         self.dense.attach(stack.derive(dim=stack.dense_dim, context_tokens=(), item_tokens=()))
         self.tokens.attach(stack)
-        self.votes = Votes().attach(stack, members=2)
+        self.votes = Votes([0, 0]).attach(stack)
 
     def predict(self, x: Tensor) -> Tensor:
         return self.belief(x, False).means

@@ -37,7 +37,7 @@ def _take_steps(trainer: Replay, model: Neural, r: int, step: int) -> None:
     earlier = (trainer.rounds + step) // trainer.interval - trainer.rounds // trainer.interval
     draws = trainer.picks.block[r, trainer.picks.first + earlier]
     for i in range(len(draws)):
-        replay.fetch(batch, trainer.samples, r, draws[i, 0], i == 0, trainer.fading)
+        replay.fetch(batch, trainer.samples, r, draws[i, 0], i == 0, trainer.fading, trainer.since)
         replay.add_batch_gradient(net, model.tape, r, batch, draws[i], model.loss, trainer.dropout)
         optimize(net.theta[r], batch.gradient, net.widths[0, 0], trainer, r)
 
@@ -61,9 +61,11 @@ def _averaged(
     replay.store(inner.samples, r, x, arm, y)
     if not _is_due(inner, step):
         return
-    samples = min(trainer.offered + step + 1, trainer.capacity)
-    if samples > FULL_DECAY_UP_TO:
-        inner.decay[r] = trainer.full_decay[r] * FULL_DECAY_UP_TO / samples
+    samples = 0
+    for since in inner.since[r]:
+        samples = max(samples, min(inner.samples.stored[r] - since, trainer.capacity))
+    full_decay = trainer.full_decay[r] * trainer.decay_factor[r]
+    inner.decay[r] = full_decay * FULL_DECAY_UP_TO / max(samples, FULL_DECAY_UP_TO)
     _take_steps(inner, model, r, step)
     average, newest = trainer.average.theta[r], model.net.theta[r]
     kept = 1 - max(trainer.averaging[r, 0], 4 / (inner.rounds + step + 4))

@@ -3,12 +3,9 @@ import math
 import numpy as np
 
 from neucb_agents.kernels.numba.activations import normal_cdf, normal_pdf
-from neucb_agents.kernels.numba.compiling import clear, compiled, helper, inlined
+from neucb_agents.kernels.numba.compiling import clear, compiled, copy, helper, inlined
 from neucb_agents.kernels.numba.simd import dot
 from neucb_agents.kernels.views import Array, Experts, ExpertScratch, RewardsSeen
-
-PRIOR_SCALES = (0.0, 0.22, 1.2, 12.0)
-"""How much each expert expects the context to matter, in units of the noise."""
 
 REAL_INTERCEPT_VARIANCE, LEAST_MARGIN = 25.0, -30.0
 UNSEEN_PRIZE, FAR_BELOW = 0.3, 0.02
@@ -45,16 +42,25 @@ def outcome(seen: RewardsSeen, r: int, target: float) -> float:
 
 
 @helper
-def restart(experts: Experts, seen: RewardsSeen, r: int) -> None:
-    weights, covariance, errors = experts.weights[r], experts.covariance[r], experts.errors[r]
-    for m in range(len(weights)):
-        for g in range(weights.shape[1]):
-            clear(weights[m, g]), clear(errors[m, g])
-            for i in range(weights.shape[2]):
-                clear(covariance[m, g, i])
-                covariance[m, g, i, i % covariance.shape[3]] = PRIOR_SCALES[m] ** 2
-            weights[m, g, 0] = 0.0 if seen.binary[r] else seen.standard[r, 0]
-            covariance[m, g, 0, 0] = 1.0 if seen.binary[r] else REAL_INTERCEPT_VARIANCE
+def restart(experts: Experts, seen: RewardsSeen, r: int, g: int) -> None:
+    """Put one arm's models back to the first prior."""
+    for m in range(experts.weights.shape[1]):
+        means, variances = experts.prior[r, m, g, 0], experts.prior[r, m, g, 1]
+        for i in range(len(means)):
+            means[i], variances[i] = 0.0, experts.scales[r, m] ** 2
+        means[0] = 0.0 if seen.binary[r] else seen.standard[r, 0]
+        variances[0] = 1.0 if seen.binary[r] else REAL_INTERCEPT_VARIANCE
+    _drop_evidence(experts, r, g)
+
+
+@helper
+def _drop_evidence(experts: Experts, r: int, g: int) -> None:
+    for m in range(experts.weights.shape[1]):
+        prior, covariance = experts.prior[r, m, g], experts.covariance[r, m, g]
+        copy(experts.weights[r, m, g], prior[0]), clear(experts.errors[r, m, g])
+        for i in range(len(covariance)):
+            clear(covariance[i])
+            covariance[i, i % covariance.shape[1]] = prior[1, i]
 
 
 @helper
@@ -90,10 +96,11 @@ def _quadratic(covariance: Array, phi: Array) -> float:
 def predict_one(
     experts: Experts, r: int, m: int, g: int, phi: Array, binary: bool, noise: float
 ) -> tuple[float, float]:
-    """One expert's mean and variance. The first ignores the context, so it needs no sums."""
+    """One expert's mean and variance. One that ignores the context needs no sums."""
+    reads_context = experts.scales[r, m] > 0
     weights, covariance = experts.weights[r, m, g], experts.covariance[r, m, g]
-    f = dot(weights, phi) if m else weights[0]
-    variance = max(_quadratic(covariance, phi) if m else covariance[0, 0], 0.0)
+    f = dot(weights, phi) if reads_context else weights[0]
+    variance = max(_quadratic(covariance, phi) if reads_context else covariance[0, 0], 0.0)
     if binary:
         probability = normal_cdf(f / math.sqrt(1 + variance))
         return probability, ((normal_cdf(f + 2 * math.sqrt(variance)) - probability) / 2) ** 2
@@ -110,7 +117,7 @@ def update(
     g, size = min(arm, experts.weights.shape[2] - 1), experts.covariance.shape[4]
     for m in range(experts.weights.shape[1]):
         weights, covariance = experts.weights[r, m, g], experts.covariance[r, m, g]
-        reach = len(weights) if m else 1
+        reach = len(weights) if experts.scales[r, m] > 0 else 1
         phi, direction = scratch.features[:reach], scratch.direction[:reach]
         for start in range(0, reach, size):
             part = phi[start : start + size]
@@ -136,12 +143,16 @@ def update(
 
 
 @compiled
-def relearn(experts: Experts, seen: RewardsSeen, rows: Array, arms: Array, targets: Array) -> None:
+def relearn(
+    experts: Experts, seen: RewardsSeen, rows: Array, arms: Array, targets: Array, kept: Array
+) -> None:
     features, direction = np.zeros(experts.weights.shape[3]), np.zeros(experts.weights.shape[3])
-    scratch = ExpertScratch(features, direction, np.zeros(len(PRIOR_SCALES)))
+    scratch = ExpertScratch(features, direction, np.zeros(experts.weights.shape[1]))
     for r in range(len(rows)):
-        restart(experts, seen, r)
+        for g in range(experts.weights.shape[2]):
+            _drop_evidence(experts, r, g)
         for n in range(rows.shape[1]):
-            write_features(experts, r, rows[r, n], features)
-            y = outcome(seen, r, targets[r, n])
-            update(experts, r, arms[r, n], y, seen.binary[r], scratch)
+            if kept[r, n]:
+                write_features(experts, r, rows[r, n], features)
+                y = outcome(seen, r, targets[r, n])
+                update(experts, r, arms[r, n], y, seen.binary[r], scratch)

@@ -26,7 +26,7 @@ def store(samples: Samples, r: int, x: Array, arm: int, target: float) -> None:
 
 @helper
 def fetch(
-    batch: Batch, samples: Samples, r: int, draws: Array, newest: bool, fading: float
+    batch: Batch, samples: Samples, r: int, draws: Array, newest: bool, fading: float, since: Array
 ) -> None:
     """Copy one replica's samples before any is used, so that the waits for memory overlap."""
     rows, arms, targets, stored = samples
@@ -39,6 +39,10 @@ def fetch(
         elif fading:
             age = int(-math.log1p(draws[b] * math.expm1(-fading * count)) / fading)
             n = (stored[r] - 1 - min(age, count - 1)) % slots
+        if since is not None:
+            recent = stored[r] - since[r, min(arms[r, n], since.shape[1] - 1)]
+            if recent < count and (stored[r] - 1 - n) % slots >= recent:
+                n = (stored[r] - 1 - int(draws[b] * count % 1 * recent)) % slots
         batch.played[b], batch.targets[b] = arms[r, n], targets[r, n]
         copy(batch.contexts[b], rows[r, n])
 
