@@ -6,6 +6,8 @@ what is left, and falls while they spend less. Money is counted in units of what
 over the cheapest arm, so its own unit does not matter.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +43,31 @@ class Pacer:
 
     def forget_savings(self) -> None:
         self.ledgers["balance"] = self.ledgers["balance"].clip(max=0)
+
+    def clear_balance(self) -> None:
+        """Drop all debts and savings, and what is booked for costs that have yet to come."""
+        self.ledgers["balance"] = self.arms["pending"] = self.arms["booked"] = 0
+
+    def carry_on(self, other: "Pacer") -> None:
+        """Take over the books of another, which may have fewer arms."""
+        self.resize(self.weights.shape[1], other.weights.shape[3])
+        self.ledgers[:], self.arms[:, : other.arms.shape[1]] = other.ledgers, other.arms
+        self.weights[:, : other.weights.shape[1]] = other.weights
+
+    @contextmanager
+    def undone_on_error(self) -> Iterator[None]:
+        """Take back the rounds that a block has booked, if it fails."""
+        ledgers, arms = self.ledgers.copy(), self.arms.copy()
+        try:
+            yield
+        except BaseException:
+            self.ledgers[:], self.arms[:] = ledgers, arms
+            raise
+
+    @property
+    def blind_rounds(self) -> float:
+        """How many rounds the first replica has booked, if it has yet to see a cost."""
+        return 0 if self.ledgers["costs_seen"][0] else self.ledgers["rounds"][0]
 
     def quote(
         self, x: np.ndarray, masks: np.ndarray, budget: float, horizon: int, most: float

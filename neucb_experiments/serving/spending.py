@@ -47,11 +47,7 @@ class Budget(Budgeted):
 
     def carry_on(self, other: Budgeted) -> None:
         """Take over the books of another budget, which may have fewer arms."""
-        pacer, old = self._pacer, other._pacer
-        if self._has_candidates:
-            pacer.resize(1, old.weights.shape[3])
-        pacer.ledgers[:], pacer.arms[:, : old.arms.shape[1]] = old.ledgers, old.arms
-        pacer.weights[:, : old.weights.shape[1]] = old.weights
+        self._pacer.carry_on(other._pacer)
 
     @classmethod
     def after_run(cls, trained: Budgeted) -> Self:
@@ -62,8 +58,7 @@ class Budget(Budgeted):
         return budget
 
     def clear_balance(self) -> None:
-        pacer = self._pacer
-        pacer.ledgers["balance"] = pacer.arms["pending"] = pacer.arms["booked"] = 0
+        self._pacer.clear_balance()
 
     def change(self, budget: float, prices: Sequence[float] | None) -> None:
         """Set the budget and any new prices, or if they do not go together, neither."""
@@ -79,14 +74,10 @@ class Budget(Budgeted):
     @contextmanager
     def booking(self) -> Iterator[None]:
         """Book the rounds of a call only if it succeeds, since they are otherwise never served."""
-        pacer = self._pacer
-        ledgers, arms = pacer.ledgers.copy(), pacer.arms.copy()
-        try:
+        before = self._pacer.blind_rounds
+        with self._pacer.undone_on_error():
             yield
-            self._warn_if_blind(ledgers["rounds"].item())
-        except BaseException:
-            pacer.ledgers[:], pacer.arms[:] = ledgers, arms
-            raise
+            self._warn_if_blind(before)
 
     def encoded(self) -> dict[str, torch.Tensor]:
         return {_PREFIX + key: torch.tensor(value.copy()) for key, value in self._state().items()}
@@ -114,9 +105,7 @@ class Budget(Budgeted):
         return x.reshape(-1, 1, *x.shape[-2:]), items.shape[:-2], items.shape[-2]
 
     def _warn_if_blind(self, rounds_before: float) -> None:
-        ledger = self._pacer.ledgers[0]
-        is_due = rounds_before < _MOST_BLIND_ROUNDS <= ledger["rounds"]
-        if is_due and self._prices is None and not ledger["costs_seen"]:
+        if rounds_before < _MOST_BLIND_ROUNDS <= self._pacer.blind_rounds and self._prices is None:
             message = (
                 f"No cost has come in {_MOST_BLIND_ROUNDS:,} rounds, so the budget is not being"
                 " kept. Give prices=, or give each cost to the process that made the choice"
