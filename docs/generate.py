@@ -74,6 +74,8 @@ def _module_pages(name: str) -> dict[str, str]:
         if not inspect.ismodule(member := getattr(module, public)):
             directive = "autoclass" if inspect.isclass(member) else "autofunction"
             members = "   :members:\n   :show-inheritance:\n" if inspect.isclass(member) else ""
+            if public == "TableAgent":  # its bases are private
+                members = "   :members:\n   :inherited-members:\n"
             pages[f"{name}/{public}"] = (
                 f"{_title(public)}.. {directive}:: {name}.{public}\n{members}"
             )
