@@ -65,6 +65,14 @@ for _ in range(1000):
 """
 
 
+def checkout(commit):
+    folder = Path(tempfile.gettempdir(), f"neucb-{commit}")  # kept, with its compiled kernels
+    if not folder.exists():
+        subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, folder], check=True)
+        subprocess.run(["git", "-C", folder, "checkout", "--quiet", commit], check=True)
+    return folder
+
+
 def seconds_when_cold(folder):
     """The whole process, imports included."""
     with tempfile.TemporaryDirectory() as cache:
@@ -101,10 +109,7 @@ def compare(old, new, words):
 
 if __name__ == "__main__":
     commit, *words = sys.argv[1:]
-    folder = Path(tempfile.gettempdir(), f"neucb-{commit}")  # kept, with its compiled kernels
-    if not folder.exists():
-        subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, folder], check=True)
-        subprocess.run(["git", "-C", folder, "checkout", "--quiet", commit], check=True)
+    folder = checkout(commit)
     if words == ["--cold"]:
         times = [[seconds_when_cold(version) for version in (folder, ROOT)] for _ in range(3)]
         print("Then {:.1f} s, now {:.1f} s".format(*map(min, zip(*times))))

@@ -17,7 +17,7 @@ from neucb_envs.data.archives import check_bytes, unpack
 from neucb_envs.data.dataset import check_size
 from neucb_envs.data.delimited import find_header, read_delimited
 from neucb_envs.data.reading import GUESS, Reading
-from neucb_envs.data.records import read_json_lines
+from neucb_envs.data.records import read_json_lines, read_own_log
 from neucb_envs.data.text import decode
 
 _ARFF = re.compile(r"(?:\s|%[^\n]*\n)*+@relation\s", re.IGNORECASE)
@@ -48,7 +48,10 @@ def read_table(source: object, expect: str | None = None, reading: Reading = GUE
         raise ValueError(f"data must be a path, a DataFrame or (X, y), not {type(source).__name__}")
     path = existing(source)
     try:
-        frame = _read_parquet(path) if _is_parquet(path) else _parse(unpack(path), expect, reading)
+        if _is_parquet(path):
+            frame = _read_parquet(path)
+        elif reading.encoding or (frame := read_own_log(path)) is None:
+            frame = _parse(unpack(path), expect, reading)
         return _declare(_tidy_names(frame), reading)
     except MemoryError:
         raise MemoryError(f"{path} does not fit in memory. Sample its rows") from None
@@ -71,6 +74,7 @@ def _parse(raw: bytes, expect: str | None, reading: Reading) -> pd.DataFrame:
     if raw.startswith(b"PK\x03\x04"):
         return _check_header(_read_excel(raw, expect, reading), expect, reading)
     text, notes = decode(raw, reading.encoding)
+    del raw  # it is as large as the text
     if "\0" in text[:2000]:
         raise ValueError(
             "this is not a CSV, TSV, Parquet, ARFF or Excel file, nor JSON Lines; or it needs"

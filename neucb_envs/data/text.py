@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import charset_normalizer
@@ -9,6 +11,8 @@ import charset_normalizer
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _MOST_CHAOS = 0.7
 """As Windows-1252, Russian scores more. So may Finnish, but it has no three accents in a row."""
+
+_BLOCK = 1 << 20
 
 
 class Decoded(NamedTuple):
@@ -31,3 +35,19 @@ def decode(raw: bytes, encoding: str | None = None) -> Decoded:
         )
     note = f"Read the file as Windows-1252. If its letters look wrong, {advice}"
     return Decoded(str(best), [note] * (best.encoding == "cp1252"))
+
+
+def blocks(text: str) -> Iterator[str]:
+    """Split a text at a line feed after each megabyte. The last line's own is left out."""
+    start = 0
+    while (end := text.find("\n", start + _BLOCK, -1)) >= 0:
+        yield text[start:end]
+        start = end + 1
+    yield text[start:].removesuffix("\n")
+
+
+def file_blocks(path: Path) -> Iterator[bytes]:
+    """Read a file in such blocks, so that it is never held whole."""
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK) + file.readline():
+            yield block.removesuffix(b"\n")

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from neucb_agents.ope.log import BUDGET, COST
+from neucb_envs.data.gathering import release_memory
 from neucb_envs.data.records import OWN_LOG, to_frame
 from neucb_experiments.encoding.layout import AVAILABLE
 from neucb_experiments.encoding.stray_cells import usable_fields, usable_items
@@ -52,9 +54,11 @@ def joined(frame: pd.DataFrame) -> pd.DataFrame:
     if not (is_decision := lines["action"].notna()).any():
         raise ValueError("The log has no decisions")
     owners = _owners(lines)
+    release_memory()
     rewards = _outcomes("reward", lines, owners, notes)
     costs = _outcomes("cost", lines, owners, notes)
-    decisions, lines = frame[is_decision], lines[is_decision]
+    lines = lines.drop(columns="label")[is_decision]
+    decisions = frame.drop(columns=_LINE, errors="ignore")[is_decision]
     if "available" in decisions and decisions["available"].isna().any():
         raise ValueError("The log mixes an agent that has fixed arms with one that has candidates")
     attrs = {name: _listed(decisions, name) for name in ("candidates", "categorical", "feedback")}
@@ -73,12 +77,22 @@ def joined(frame: pd.DataFrame) -> pd.DataFrame:
     columns[ROLES["reward"]] = rewards
     money = {COST: costs.where(costs.notna(), lines["price"]), BUDGET: lines["budget"]}
     columns |= {name: values for name, values in money.items() if values.notna().any()}
-    for arm in _listed(decisions, "available"):
-        columns[AVAILABLE + arm] = [int(arm in arms) for arms in decisions["available"]]
-    rows = pd.concat([rows, pd.DataFrame(columns, decisions.index)], axis=1)
+    if "available" in decisions:
+        columns |= _availability(decisions["available"])
+    rows = pd.concat([rows, pd.DataFrame(columns, decisions.index, copy=False)], axis=1)
     rows.attrs["notes"] = tuple(notes)
     rows.attrs |= attrs
     return rows
+
+
+def _availability(lists: pd.Series) -> dict[str, np.ndarray]:
+    """Give each arm's column of 0 and 1. Most rounds offer the same arms as some other."""
+    offers: dict[tuple[str, ...], int] = {}
+    codes = np.array([offers.setdefault(arms, len(offers)) for arms in map(tuple, lists.array)])
+    return {
+        AVAILABLE + arm: np.array([arm in arms for arms in offers], int)[codes]
+        for arm in dict.fromkeys(chain(*offers))
+    }
 
 
 def _outcomes(name: str, lines: pd.DataFrame, owners: pd.Series, notes: list[str]) -> pd.Series:
@@ -94,8 +108,14 @@ def _outcomes(name: str, lines: pd.DataFrame, owners: pd.Series, notes: list[str
     return latest.reindex(decisions.astype(float)).set_axis(decisions)
 
 
+def _formats(frame: pd.DataFrame) -> pd.Series:
+    """Give each line's format, or NaN if it has none."""
+    column = frame[OWN_LOG]
+    return column if column.dtype.kind == "i" else pd.to_numeric(column.astype(str), "coerce")
+
+
 def _check_formats(frame: pd.DataFrame) -> None:
-    versions = pd.to_numeric(frame[OWN_LOG].astype(str), errors="coerce")
+    versions = _formats(frame)
     if len(odd := frame[OWN_LOG][versions.isna()]):
         raise ValueError(
             f"Each line of a TableAgent's log needs its format's number in {OWN_LOG!r}, but data"
@@ -148,13 +168,15 @@ def _picks(
 
 def _in_this_format(frame: pd.DataFrame) -> pd.DataFrame:
     """Give the lines without their requests. Format 1 had a line for each pick, and no labels."""
-    lines, versions = frame.reindex(columns=_LINE), pd.to_numeric(frame[OWN_LOG].astype(str))
+    absent = pd.Series(np.broadcast_to(np.nan, len(frame)), frame.index, copy=False)
+    lines = pd.DataFrame({name: frame.get(name, absent) for name in _LINE}, copy=False)
     if "by_place" in frame:
         is_placed = frame["by_place"].notna() & lines["place"].isna()
         lines["place"] = lines["place"].fillna(lines["action"][is_placed].astype(float))
-    old = lines[(versions == 1) & lines["action"].notna()]
+    old = lines[(_formats(frame) == 1) & lines["action"].notna()]
     picks = old["id"].astype(str).str.extract(r"#(\d{1,5})$")[0].astype(float)
-    lines["pick"] = lines["pick"].fillna(picks)
+    if len(picks):
+        lines["pick"] = lines["pick"].fillna(picks)
     for field in _listed(frame.loc[old.index], "candidates")[:1]:
         places = {}
         left: list[int] = []
@@ -172,22 +194,49 @@ def _owners(lines: pd.DataFrame) -> pd.Series:
 
     A page's id will do for any of its picks with a label, and for its only one without.
     """
-    latest: dict[tuple[str, str | None], int] = {}
-    owners = {}
-    cells = lines[["id", "action", "pick", "place", "label", "length"]].astype(object)
-    for row, id, action, pick, place, label, length in cells.where(
-        cells.notna(), None
-    ).itertuples():
-        if action is None:
-            owners[row] = latest.get((str(id), label and str(label)))
-            continue
-        label = str(action if place is None else int(place))
-        latest[str(id), None] = latest[str(id), label] = row
-        if pick:
-            latest[str(id).rpartition("#")[0], label] = row
-        if length == 1:
-            latest[str(id).rpartition("#")[0], None] = row
-    return pd.Series(owners, dtype=float)
+    is_decision = lines["action"].notna().to_numpy()
+    decisions, outcomes = np.flatnonzero(is_decision), np.flatnonzero(~is_decision)
+    picks = decisions[lines["pick"].to_numpy(float)[decisions] > 0]
+    alone = lines["length"].to_numpy(float)[picks] == 1
+    pages = lines["id"].iloc[picks].astype(str).str.replace(r"#[^#]*$|^[^#]*$", "", regex=True)
+    ids, pages = _codes(lines["id"], pages)
+    release_memory()
+    labels, actions, places = _codes(
+        lines["label"], lines["action"], lines["place"].dropna().astype(int)
+    )
+    labels[decisions] = actions[decisions]
+    labels[lines["place"].notna()] = places
+    step = np.int64(labels.max() + 1)
+    keys = ids * step + labels
+    owners = np.full(len(lines), -1)
+    for rows, known in (
+        (decisions, keys[decisions]),
+        (decisions, ids[decisions] * step),
+        (picks, pages * step + labels[picks]),
+        (picks[alone], pages[alone] * step),
+    ):
+        owners[outcomes] = np.maximum(owners[outcomes], _latest(rows, known, outcomes, keys))
+    found = owners[outcomes]
+    return pd.Series(np.where(found < 0, np.nan, lines.index[found]), lines.index[outcomes])
+
+
+def _codes(*columns: pd.Series) -> list[np.ndarray]:
+    """Number the cells of these columns by their text, from 1. An empty one is 0."""
+    codes = pd.factorize(pd.concat([own.astype("string") for own in columns], ignore_index=True))[0]
+    return np.split(codes.astype(np.int32) + 1, np.cumsum(list(map(len, columns)))[:-1])
+
+
+def _latest(
+    rows: np.ndarray, known: np.ndarray, asking: np.ndarray, keys: np.ndarray
+) -> np.ndarray:
+    """For each row that is ``asking``, find the last of ``rows`` before it with its key, or -1."""
+    if not len(rows):
+        return np.array(-1)
+    order = np.lexsort((rows, known))
+    starts = np.searchsorted(known := known[order], asked := keys[asking])
+    ranks = np.searchsorted(known, known) * len(keys) + rows[order]
+    places = np.searchsorted(ranks, starts * len(keys) + asking) - 1
+    return np.where((places >= 0) & (known[places] == asked), rows[order][places], -1)
 
 
 def _columns(decisions: pd.DataFrame) -> dict[str, str]:
@@ -214,4 +263,4 @@ def _visible(id: Any) -> Any:
 
 
 def _listed(decisions: pd.DataFrame, name: str) -> list[str]:
-    return list(decisions[name].explode().dropna().unique()) if name in decisions else []
+    return list(decisions[name].dropna().explode().dropna().unique()) if name in decisions else []

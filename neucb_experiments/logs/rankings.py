@@ -123,12 +123,13 @@ def with_journal_pages(log: AnyLog, ids: pd.Series, feedback: Sequence[str]) -> 
     ``ID#2`` is below ``ID#1`` if it follows it, and offers just the arms that were left. In format
     1 the ids alone do not tell, since a user may number separate requests in the same way.
     """
-    parts = ids.str.extract(r"(?s)^(.*)#(\d{1,5})$")
+    parts = ids[(ids != "").to_numpy()].str.extract(r"(?s)^(.*)#(\d{1,5})$").reindex(ids.index)
     stems, picks = parts[0], parts[1].astype(float)
-    follows = (stems == stems.shift()).fillna(False) & (picks == picks.shift() + 1)
-    positions = np.zeros(len(log), int)
-    for row in np.flatnonzero(follows):
-        positions[row] = positions[row - 1] + 1 if _offers_the_rest(log, int(row)) else 0
+    is_next = (stems == stems.shift()).fillna(False) & (picks == picks.shift() + 1)
+    follows, rows = is_next.to_numpy(bool, copy=True), np.arange(len(log))
+    if follows.any():
+        follows[follows] = _offer_the_rest(log, rows[follows])
+    positions = rows - np.maximum.accumulate(np.where(follows, 0, rows))
     if not positions.any():
         return log
     pages, kind = np.cumsum(positions == 0) - 1, feedback[0] if len(feedback) == 1 else None
@@ -144,13 +145,15 @@ def with_feedback(log: AnyLog, feedback: str | None) -> AnyLog:
     return log if feedback is None else replace(log, feedback=feedback)
 
 
-def _offers_the_rest(log: Log, row: int) -> bool:
-    before, offered = map(np.flatnonzero, np.asarray(log.masks)[row - 1 : row + 1])
-    left = before[before != log.actions[row - 1]]
+def _offer_the_rest(log: Log, rows: np.ndarray) -> np.ndarray:
+    """Say which of these rows offer just the arms that the row above left."""
+    left, offered = (np.asarray(log.masks)[own] != 0 for own in (rows - 1, rows))
+    left[np.arange(len(rows)), log.actions[rows - 1]] = False
     if log.arm_labels:
-        return np.array_equal(left, offered)
+        return (left == offered).all(1)
     items = log.contexts["items"]  # candidates are known by their features, since places shift
-    return np.array_equal(items[row - 1, left], items[row, offered])
+    pairs = zip(rows, left, offered)
+    return np.array([np.array_equal(items[r - 1, old], items[r, new]) for r, old, new in pairs])
 
 
 def _differs(column: pd.Series, tops: np.ndarray) -> bool:
