@@ -17,6 +17,7 @@ from neucb_agents.saving.atomic import write_atomically
 from neucb_agents.saving.values import decode, encode
 
 FORMAT = 3
+_LONGEST_HEADER = 100_000_000  # as in safetensors
 
 
 class Header(pydantic.BaseModel, extra="allow"):
@@ -84,9 +85,7 @@ def read(path: str | os.PathLike) -> Encoded:
     if not Path(path).is_file():
         raise FileNotFoundError(f"There is no saved agent at {path}")
     try:
-        with torch.device("cpu"), safetensors.safe_open(path, "pt") as file:
-            metadata, keys = file.metadata(), file.keys()
-            tensors = {key: file.get_tensor(key) for key in keys}
+        metadata, tensors = _contents(path)
         about = json.loads(metadata["neucb"])
         newer = about["format"] > FORMAT
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError, RecursionError) as error:
@@ -99,6 +98,16 @@ def read(path: str | os.PathLike) -> Encoded:
     if metadata.get("sha256") != _digest(metadata["neucb"], tensors):
         raise ValueError(f"{path} is damaged: its checksum does not match its content")
     return Encoded(about, tensors)
+
+
+def _contents(path: str | os.PathLike) -> tuple[dict[str, str], dict[str, Tensor]]:
+    """Read through one handle, with no memory map, since a trainer may be replacing the file."""
+    with open(path, "rb") as file, torch.device("cpu"):
+        if (length := int.from_bytes(file.read(8), "little")) > _LONGEST_HEADER:
+            raise ValueError("it has no header")
+        metadata = json.loads(file.read(length))["__metadata__"]
+        file.seek(0)
+        return metadata, safetensors.torch.load(file.read())
 
 
 def _digest(text: str, tensors: dict[str, Tensor]) -> str:
