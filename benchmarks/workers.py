@@ -4,13 +4,14 @@
 
 Each worker is a copy of one TableAgent, as a process would hold. A request goes to any of them. Its
 cost is lognormal about the arm's price, and comes with its reward 50 requests later. "The learner"
-is one more copy, which never acts, and which the workers may load again now and then.
+is one more copy, which never acts, and which the workers may reload now and then.
 """
 
-import pickle
 import sys
+import tempfile
 import warnings
 from collections import deque
+from pathlib import Path
 
 import numpy as np
 
@@ -28,9 +29,14 @@ def spending(goes_to, prices, rounds=20_000, count=4, reload_every=None, seed=0)
     money = {"budget": BUDGET, "prices": prices}
     learner = TableAgent.create([*PRICES], requests[:200], "LinUCB", seed, floor=0.05, **money)
     waiting, total = deque(), 0.0
+    folder = tempfile.TemporaryDirectory()
+    learner.save(path := Path(folder.name, "agent"))
+    copies = [TableAgent.load(path) for _ in range(count)]
     for t, request in enumerate(requests):
-        if t % (reload_every or rounds) == 0:
-            copies = [pickle.loads(pickle.dumps(learner)) for _ in range(count)]
+        if t and t % (reload_every or rounds) == 0:
+            learner.save(path)
+            for worker in copies:
+                worker.reload()
         actor, other = (copies[number] for number in rng.integers(count, size=2))
         label = actor.act(request)
         total += (cost := PRICES[label] * rng.lognormal(-0.125, 0.5))
@@ -39,6 +45,7 @@ def spending(goes_to, prices, rounds=20_000, count=4, reload_every=None, seed=0)
         if len(waiting) > DELAY:
             hearer, *outcome, cost = waiting.popleft()
             hearer.update(*outcome, cost=cost)
+    folder.cleanup()
     return total / rounds / BUDGET
 
 

@@ -54,6 +54,16 @@ class Pacer:
         self.ledgers[:], self.arms[:, : other.arms.shape[1]] = other.ledgers, other.arms
         self.weights[:, : other.weights.shape[1]] = other.weights
 
+    def keep_pace(self, other: "Pacer", places: np.ndarray) -> None:
+        """Take another's debts and price of money, but keep what is known of costs.
+
+        ``places`` has each arm's number in the other's books, or -1 if it is not there.
+        """
+        for name in ("rounds", "balance", "pressure", "cheapest"):
+            self.ledgers[name] = other.ledgers[name]
+        for name in ("pending", "booked"):
+            self.arms[name] = np.where(places >= 0, other.arms[name][:, places], 0)
+
     @contextmanager
     def undone_on_error(self) -> Iterator[None]:
         """Take back the rounds that a block has booked, if it fails."""

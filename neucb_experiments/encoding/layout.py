@@ -35,6 +35,8 @@ class Layout:
     tokens: TokenFields = ()
     item_tokens: TokenFields = ()
     embed: Embed | None = None
+    removed: Sequence[str] = ()
+    """The arms that are no longer chosen. They keep their places among ``arm_labels``."""
 
     @cached_property
     def fitted(self) -> encoder.Encoder:

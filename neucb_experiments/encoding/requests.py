@@ -179,6 +179,8 @@ def _offers(
         frame = to_table(rows, reading)
         if is_one(rows) or isinstance(rows, list):
             frame = with_columns(frame, layout.names)
+        elif unneeded := [f"{stem}@{arm}" for stem in layout.per_arm for arm in layout.removed]:
+            frame = with_columns(frame, unneeded)
         contexts = layout.contexts(frame, reading.get("decimal"))
         requests = rows if isinstance(rows, list) else frame
         offer = Offer(contexts, layout.masks(frame), layout.arm_labels, requests)

@@ -48,6 +48,8 @@ class Contender:
     prices: list[float] | None = None
     """What a saved agent knew of its arms' prices."""
 
+    saved: TableAgent | None = None
+
     budget: Budget | None = None
     paced: Callable[..., Any] | None = None
     """Its policy under that budget."""
@@ -73,6 +75,8 @@ class Contender:
         table, log, known = TableAgent(self.agent, self.log), self.log, self.slots
         table._slots, table._prices = None if self.budget else known, self.prices
         table._budget = self.budget
+        if self.saved:  # or learn_from_log would learn its logs again
+            table._backlog, table._marks = self.saved._backlog, self.saved._marks
         if log.feedback and not (known and known.kind == log.feedback and known.count >= log.slots):
             table.set_slots(log.slots, log.feedback)
         return table
@@ -125,11 +129,13 @@ def saved_contender(
         absent += _absent_from_candidates(saved._layout, rounds.rows)
     if absent:
         notes.append(f"{label} was judged with these fields missing: {checks.listing(absent)}.")
-    if lacked := [arm for arm, column in zip(saved.arm_labels, columns) if column < 0]:
+    unused = [arm for arm, column in zip(saved._all_labels, columns) if column < 0]
+    if lacked := [arm for arm in unused if arm not in saved._removed]:
         notes.append(
             f"{label} was judged without arms that the log lacks: {checks.listing(lacked)}."
         )
-    return Contender(label, saved.agent, own, columns, learns, notes, saved._slots, saved._prices)
+    known = saved._slots, saved._prices, saved
+    return Contender(label, saved.agent, own, columns, learns, notes, *known)
 
 
 def new_contenders(
@@ -184,12 +190,15 @@ def _in_its_terms(saved: TableAgent, rounds: ParsedLog, learns: bool) -> tuple[A
         own = replace(log, contexts=layout.table(rounds.rows)[0], layout=layout)
         return own, np.arange(log.num_arms)
     labels = list(log.arm_labels or ())
-    columns = list(map(cells.Names(labels, blanks=False).find, saved.arm_labels))
+    if learns and saved._removed:
+        raise ValueError("it has removed arms, so train it with learn_from_log, not train=true")
+    find = cells.Names(labels, blanks=False).find
+    columns = [-1 if arm in saved._removed else find(arm) for arm in saved._all_labels]
     for column in sorted(set(range(len(labels))) - set(columns)) if learns else ():
         saved._budget = saved._prices = None  # it has no price for this arm, so all are learnt
         saved.add_arm(labels[column])
         columns.append(column)
-    layout = replace(layout, arm_labels=saved.arm_labels)
+    layout = replace(layout, arm_labels=saved._all_labels)
     masks = (uniform(log)[:, columns] > 0) & (np.array(columns) >= 0)
     if not masks.any(1).all():
         raise ValueError("some rounds offer none of its arms. With train=true it gains the log's")
@@ -197,7 +206,7 @@ def _in_its_terms(saved: TableAgent, rounds: ParsedLog, learns: bool) -> tuple[A
         raise ValueError("some pages have more slots than arms that it knows. Give it train=true")
     # One that only is judged may lack the logged arm, and is asked for nothing but its policy.
     actions = (log.actions[:, None] == columns).argmax(1) if learns else masks.argmax(1)
-    about: Any = {"num_arms": len(columns), "masks": masks, "arm_labels": saved.arm_labels}
+    about: Any = {"num_arms": len(columns), "masks": masks, "arm_labels": saved._all_labels}
     own = replace(
         log, contexts=layout.contexts(rounds.rows), actions=actions, layout=layout, **about
     )

@@ -19,7 +19,9 @@ from neucb_experiments.encoding.layout import Layout
 from neucb_experiments.encoding.requests import as_list
 from neucb_experiments.logs.table_log import TableLog
 from neucb_experiments.serving import paging, spending
+from neucb_experiments.serving.backlog import Backlog
 from neucb_experiments.serving.journal import Journal
+from neucb_experiments.serving.marks import Marks
 
 Labels = Sequence[object]
 
@@ -35,18 +37,20 @@ class Base:
             raise ValueError("A TableAgent ranks by itself: pass ranker.agent, and call set_slots")
         if getattr(agent, "plays_slates", ()):
             raise ValueError(f"A TableAgent serves no duels, so not {type(agent).__name__}")
-        self.agent, self._layout = agent, _layout_of(source)
-        if embed is not None:
-            self._layout = replace(self._layout, embed=embed)
+        self.agent, layout = agent, _layout_of(source)
+        self._set_layout(layout if embed is None else replace(layout, embed=embed))
         self._layout.names  # noqa: B018 (an encoding that lacks its embed says so now)
-        self.arm_labels = tuple(getattr(self._layout, "arm_labels", ()))
         self._journal: Journal | None = None
         self._slots: paging.Slots | None = None
         self._lock, self._draws = threading.RLock(), KeyedDraws(agent)
+        self._file_lock = threading.RLock()  # taken first, and held while others are answered
+        self._source = "", ""  # the file last loaded, and its stamp
+        self._backlog: Backlog | bytes = b""  # it stays packed in a worker
+        self._marks = Marks()
         if agent.stack.vector:
             raise ValueError("A TableAgent needs a single agent: pass agent.replica(i)")
-        if self.arm_labels and agent.stack.arms != len(self.arm_labels):
-            raise ValueError(f"The agent has {agent.stack.arms} arms, not {len(self.arm_labels)}")
+        if self._all_labels and agent.stack.arms != len(self._all_labels):
+            raise ValueError(f"The agent has {agent.stack.arms} arms, not {len(self._all_labels)}")
         self._budget = None if trained is None else spending.Budget.after_run(trained)
         self._prices: list[float] | None = trained._arguments()["prices"] if trained else None
 
@@ -71,7 +75,8 @@ class Base:
         with self._lock:
             known = self._prices
             if prices is not None:
-                known = spending.checked_prices(prices, self.arm_labels)
+                known = spending.checked_prices(prices, self._all_labels, self._removed)
+            spending.require_affordable(budget, known, self._layout)
             if budget is None:
                 self._budget = None
             elif self._slots is not None:
@@ -102,13 +107,19 @@ class Base:
         with self._lock:
             self._journal = None if path is None else Journal(path, sync)
 
+    def _set_layout(self, layout: Layout | CandidateLayout) -> None:
+        self._layout, self._all_labels = layout, tuple(getattr(layout, "arm_labels", ()))
+        self._removed = tuple(getattr(layout, "removed", ()))
+        self.arm_labels = tuple(arm for arm in self._all_labels if arm not in self._removed)
+        self._in_use = np.array([arm not in self._removed for arm in self._all_labels])
+
     def _refuse_pages_under_a_budget(self) -> None:
         if self._budget is not None:
             raise ValueError(f"{spending.NO_PAGES}. set_budget(None) lifts it")
 
     def _check_length(self, name: str, slots: Any) -> None:
         """Refuse a page that no request could fill."""
-        if whole(name, slots, 1) > (most := len(self.arm_labels) or MAX_CANDIDATES):
+        if whole(name, slots, 1) > (most := len(self._all_labels) or MAX_CANDIDATES):
             raise ValueError(f"{name}={slots} is more than the {most:,} arms that there can be")
 
     def _ids(self, id: object, count: int) -> list[str]:

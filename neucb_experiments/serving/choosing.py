@@ -12,6 +12,7 @@ from neucb_agents import Agent, Budgeted
 from neucb_agents.core.keyed_draws import KeyedDraws
 from neucb_agents.ope.contexts import pick
 from neucb_agents.parts import whole
+from neucb_envs import checks
 from neucb_experiments.encoding.requests import Offer, Rows, is_one, offers
 from neucb_experiments.serving import paging
 from neucb_experiments.serving.base import Base, Labels
@@ -28,7 +29,7 @@ class Choosing(Base):
         if self._journal or id is not None or not is_one(rows):
             return self.act_with_propensity(rows, available, id=id, **reading)[0]
         with self._lock, self._booking():
-            (offer,) = offers(self._layout, rows, available, reading)
+            (offer,) = self._offers(rows, available, reading)
             return offer.labels[self._choose(self._chooser.act, offer).item()]
 
     def act_with_propensity(
@@ -37,7 +38,7 @@ class Choosing(Base):
         """Return what ``act`` would, and the probability with which each label was chosen."""
         if is_one(rows) and not self._journal and id is None:
             with self._lock, self._booking():
-                (offer,) = offers(self._layout, rows, available, reading)
+                (offer,) = self._offers(rows, available, reading)
                 arm, propensity = self._choose(self._chooser.act_with_propensity, offer)
             return offer.labels[arm.item()], propensity.item()
         labels, propensities = self._pick(rows, None, available, id, reading)
@@ -78,18 +79,31 @@ class Choosing(Base):
     ) -> pd.DataFrame:
         """Return each label's probability of being chosen, with a row for each request."""
         with self._lock:
-            found = offers(self._layout, rows, available, reading)
-            return _frame(found, [self._chooser.probabilities(o.obs, o.mask) for o in found])
+            found = self._offers(rows, available, reading)
+            values = [self._chooser.probabilities(offer.obs, offer.mask) for offer in found]
+            return _frame(found, values, self._removed)
 
     def expected_rewards(self, rows: Rows, **reading: Any) -> pd.DataFrame:
         """Return each label's estimated reward, with a row for each request."""
         with self._lock:
             found = offers(self._layout, rows, None, reading)
-            return _frame(found, [self.agent.expected_rewards(offer.obs) for offer in found])
+            values = [self.agent.expected_rewards(offer.obs) for offer in found]
+            return _frame(found, values, self._removed)
 
     @property
     def _chooser(self) -> Agent | Budgeted:
         return self.agent if self._budget is None else self._budget.around(self.agent)
+
+    def _offers(self, rows: Rows, available: object, reading: dict[str, Any]) -> list[Offer]:
+        """Encode requests, and mask out the arms that were removed."""
+        found = offers(self._layout, rows, available, reading)
+        if not self._removed:
+            return found
+        (offer,) = found
+        if not (allowed := offer.allowed() & self._in_use).any(1).all():
+            removed = checks.listing(self._removed)
+            raise ValueError(f"A request has no available arm, since these are removed: {removed}")
+        return [offer._replace(mask=allowed if offer.is_batch else allowed[0])]
 
     def _booking(self) -> AbstractContextManager[None]:
         return nullcontext() if self._budget is None else self._budget.booking()
@@ -99,7 +113,7 @@ class Choosing(Base):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Choose and log. Return labels and propensities, each of shape ``(requests, k or 1)``."""
         with self._lock, self._booking():
-            found = offers(self._layout, rows, available, reading)
+            found = self._offers(rows, available, reading)
             ids, agent = self._ids(id, sum(len(offer.rows) for offer in found)), self.agent
             labels, propensities = [], []
             decisions: list[Decision] = []
@@ -144,6 +158,7 @@ class Choosing(Base):
         return np.array(answers) if np.isscalar(answers[0]) else tuple(map(np.array, zip(*answers)))
 
 
-def _frame(found: list[Offer], values: list[np.ndarray]) -> pd.DataFrame:
+def _frame(found: list[Offer], values: list[np.ndarray], removed: Sequence[str]) -> pd.DataFrame:
     parts = [pd.DataFrame(np.atleast_2d(v), columns=list(o.labels)) for o, v in zip(found, values)]
-    return parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
+    frame = parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
+    return frame.drop(columns=list(removed)) if removed else frame

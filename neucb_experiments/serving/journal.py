@@ -24,8 +24,10 @@ from neucb_experiments.serving.paging import EMPTY
 Picks = tuple[np.ndarray, np.ndarray]
 """The arms that were picked and their propensities, each of shape ``(requests, picks)``."""
 
+START = f'{{"{OWN_LOG}":'.encode()
+"""Every line begins so."""
+
 _SURE_DECISIONS = 10
-_START = f'{{"{OWN_LOG}":'.encode()
 _TO_SPACES = bytes(byte if byte == ord("\n") else ord(" ") for byte in range(256))
 
 
@@ -125,9 +127,9 @@ class Journal:
         with self._path.open("a+b") as file:
             file.seek(0)
             for line in iter(partial(file.readline, 4096), b""):
-                if line.startswith(_START):
+                if line.startswith(START):
                     break
-                if not _START.startswith(line.strip()):  # it was neither erased nor cut short
+                if not START.startswith(line.strip()):  # it was neither erased nor cut short
                     raise ValueError(f"{path} is not a TableAgent's log: choose another file")
 
     def add_decisions(self, decisions: list[Decision], floor: float) -> None:
@@ -141,12 +143,17 @@ class Journal:
                     warnings.warn(NO_OVERLAP, stacklevel=4)
 
     def add_outcomes(
-        self, ids: list[str], labels: Sequence[str] = (), **outcomes: np.ndarray | None
+        self, ids: list[str], labels: Sequence[str] = (), mark: str = "", **outcomes: Any
     ) -> None:
-        """Log each id's ``reward``, ``cost`` or both. A label says which arm they must be of."""
+        """Log each id's ``reward``, ``cost`` or both. A label says which arm they must be of.
+
+        A ``mark`` says who has learnt them.
+        """
         known = {name: values.tolist() for name, values in outcomes.items() if values is not None}
         lines = [dict(zip(["id", *known], line)) for line in zip(ids, *known.values())]
-        self._append([line | {"label": label} for line, label in zip(lines, labels)] or lines)
+        lines = [line | {"label": label} for line, label in zip(lines, labels)] or lines
+        shared = ({"learnt": mark} if mark else {}) | {"time": datetime.now(UTC).isoformat()}
+        self._append([line | shared for line in lines])
 
     def _append(self, records: list[dict[str, Any]]) -> None:
         """Write all the lines or none. The file is opened each time, so it may be moved away."""

@@ -61,7 +61,8 @@ class Learning(Base):
             weights = None if weight is None else checked_weights(weight, count)
             given, paid = self._costs(cost, played)
             if ids and self._journal:
-                self._journal.add_outcomes(ids, played.labels, reward=rewards, cost=given)
+                outcomes = {"reward": rewards, "cost": given, "weight": weights}
+                self._journal.add_outcomes(ids, played.labels, self._marks.take(), **outcomes)
             for offer, own, arms in zip(*played):
                 options = {} if weights is None else {"weight": weights[own]}
                 at = slice(None) if offer.is_batch else 0
@@ -79,7 +80,7 @@ class Learning(Base):
             played = Played.of(offers(self._layout, rows, None, reading), labels)
             paid = spending.checked_costs(costs, len(played.labels))
             if id is not None and (ids := self._ids(id, len(paid))) and self._journal:
-                self._journal.add_outcomes(ids, played.labels, cost=paid)
+                self._journal.add_outcomes(ids, played.labels, self._marks.take(), cost=paid)
             self._settle(played, paid)
 
     def log_reward(self, id: object, reward: ArrayLike, *, cost: ArrayLike | None = None) -> None:
@@ -129,10 +130,13 @@ class Learning(Base):
             pages = paging.read_pages(found, labels, rewards, self._slots)
             weights = None if weight is None else checked_weights(weight, len(pages))
             if id is not None and (ids := self._ids(id, len(pages))) and self._journal:
+                lengths = [len(page.arms) for page in pages]
                 self._journal.add_outcomes(
                     [own for own, page in zip(ids, pages) for _ in page.arms],
                     [label for page in pages for label in page.labels],
+                    self._marks.take(),
                     reward=np.concatenate([page.rewards for page in pages]),
+                    weight=None if weights is None else weights.repeat(lengths),
                 )
             for number, page in enumerate(pages):
                 options = {} if weights is None else {"weight": weights[number]}

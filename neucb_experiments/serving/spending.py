@@ -49,6 +49,12 @@ class Budget(Budgeted):
         """Take over the books of another budget, which may have fewer arms."""
         self._pacer.carry_on(other._pacer)
 
+    def keep_pace(self, old: "Budget", places: Sequence[int]) -> None:
+        """Go on from a worker's old books. ``places`` has each arm's number in those, or -1."""
+        self._pacer.keep_pace(old._pacer, np.array(places))
+        if self.budget < old.budget:
+            self._pacer.forget_savings()
+
     @classmethod
     def after_run(cls, trained: Budgeted) -> Self:
         """Keep what a run taught of costs and their price, but none of its debts or savings."""
@@ -125,8 +131,8 @@ def _folded(tokens: np.ndarray, widths: Sequence[int]) -> list[np.ndarray]:
     return [counts.reshape(*tokens.shape[:-1], _BUCKETS)]
 
 
-def checked_prices(given: Any, labels: Sequence[str]) -> list[float]:
-    """Give the price of each arm, from a mapping that has them all."""
+def checked_prices(given: Any, labels: Sequence[str], removed: Sequence[str]) -> list[float]:
+    """Give the price of each arm, from a mapping that has all but those ``removed``."""
     if not labels:
         raise ValueError(
             "prices= is for fixed arms. What a candidate costs is learnt from its fields, so give"
@@ -135,12 +141,25 @@ def checked_prices(given: Any, labels: Sequence[str]) -> list[float]:
     if not hasattr(given, "items"):
         raise ValueError(f"prices must map each label to its price, not be {str(given)[:60]}")
     arms = Offer(np.empty(0), None, labels, []).arms([label for label, _ in given.items()])
-    if lacking := [label for arm, label in enumerate(labels) if arm not in arms]:
+    unpriced = [label for arm, label in enumerate(labels) if arm not in arms]
+    if lacking := [label for label in unpriced if label not in removed]:
         raise ValueError(f"prices has none for {checks.listing(lacking)}")
-    if len(arms) > len(labels):
+    if len(set(arms)) < len(arms):
         raise ValueError(f"prices names {labels[int(np.bincount(arms).argmax())]!r} twice")
     prices = [amount(f"The price of {label!r}", price) for label, price in given.items()]
-    return [prices[place] for place in arms.argsort()]
+    by_arm = dict(zip(arms.tolist(), prices))
+    return [by_arm.get(arm, max(prices)) for arm in range(len(labels))]
+
+
+def require_affordable(budget: Any, prices: Sequence[float] | None, layout: Any) -> None:
+    """Refuse a budget that only a removed arm could keep."""
+    if isinstance(budget, Real) and prices and layout.removed:
+        left = [price for arm, price in zip(layout.arm_labels, prices) if arm not in layout.removed]
+        if float(budget) < min(left):
+            raise ValueError(
+                f"budget={budget:g} is below the cheapest arm that is left, which costs"
+                f" {min(left):.3g} a round"
+            )
 
 
 def checked_costs(given: Any, count: int) -> np.ndarray:

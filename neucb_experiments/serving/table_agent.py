@@ -1,22 +1,11 @@
 """TableAgent is an agent together with its table's encoding: raw rows in, labels out."""
 
-import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
 from typing import Any, Self
 
-import pandas as pd
-import torch
-
-from neucb_agents import Agent
 from neucb_agents.algorithms.making import wrapper_settings
 from neucb_agents.algorithms.registry import find
-from neucb_agents.core import persistence
-from neucb_agents.core.keyed_draws import reseed
-from neucb_agents.core.new_arm import with_new_arm
-from neucb_agents.parts import whole
-from neucb_agents.saving import files
 from neucb_envs import DataWarning
 from neucb_envs.data import cells
 from neucb_envs.data.embedding import Embed
@@ -26,15 +15,15 @@ from neucb_experiments.encoding.candidates import CandidateLayout, candidates_fi
 from neucb_experiments.encoding.fields import Fields
 from neucb_experiments.encoding.layout import Layout, availability_columns, fit_layout
 from neucb_experiments.encoding.requests import Rows, as_list, to_table
-from neucb_experiments.serving import paging, spending
+from neucb_experiments.serving.arms import Arms, distinct
 from neucb_experiments.serving.base import Labels
 from neucb_experiments.serving.choosing import Choosing
 from neucb_experiments.serving.learning import Learning
+from neucb_experiments.serving.saving import Saving
+from neucb_experiments.serving.training import Training
 
-Device = str | torch.device
 
-
-class TableAgent(Choosing, Learning):
+class TableAgent(Choosing, Learning, Training, Arms, Saving):
     """A single agent that answers raw requests.
 
     ``create`` makes a new one. The constructor wraps an agent that was trained on ``source``,
@@ -97,7 +86,7 @@ class TableAgent(Choosing, Learning):
         elif candidates:
             raise ValueError("Give either arms or candidates, not both")
         else:
-            count = len(labels := _distinct(as_list(arms)))
+            count = len(labels := distinct(as_list(arms)))
             layout, contexts, notes = fit_layout(
                 frame, labels, options.decimal, wanted, True, asked
             )
@@ -107,81 +96,9 @@ class TableAgent(Choosing, Learning):
         made.set_budget(money.get("budget"), money.get("prices"))
         return made
 
-    def add_arm(self, label: object, price: float | None = None) -> None:
-        """Add an arm, of which nothing is known yet. ``agent`` is then a new object.
-
-        It has a ``price`` if the other arms do.
-        """
-        with self._lock:
-            if isinstance(self._layout, CandidateLayout):
-                raise ValueError("Requests bring their own candidates: add the item to those")
-            labels = _distinct([*self.arm_labels, label], len(self.arm_labels))
-            if (price is None) != (self._prices is None):
-                have = "no prices" if self._prices is None else "prices"
-                raise ValueError(
-                    f"Give a new arm a price= if the others have one. They have {have}"
-                )
-            prices = self._prices and [*self._prices, spending.amount("price", price)]
-            grown = with_new_arm(self.agent)
-            if (old := self._budget) is not None:
-                self._budget = spending.Budget(grown, old.budget, prices, False)
-                self._budget.carry_on(old)
-            self.agent, self._prices = grown, prices
-            self._layout, self.arm_labels = replace(self._layout, arm_labels=labels), tuple(labels)
-
-    def save(self, path: str | os.PathLike) -> None:
-        """Write one file, which ``neucb_agents.load`` also opens as the bare agent."""
-        with self._lock:
-            about, tensors = persistence.encode(self.agent)
-            about["table"] = asdict(replace(self._layout, embed=None))
-            if self._slots:
-                about["slots"], own = self._slots.encoded()
-                tensors |= own
-            if self._budget or self._prices:
-                about["spending"] = {"budget": self.budget, "prices": self._prices}
-                tensors |= self._budget.encoded() if self._budget else {}
-        files.write(path, about, tensors)
-
-    @classmethod
-    def load(
-        cls,
-        path: str | os.PathLike,
-        device: Device = "cpu",
-        network: Any = None,
-        *,
-        seed: int | None = None,
-        embed: Embed | None = None,
-        **code: Any,
-    ) -> Self:
-        """Read what ``save`` or ``neucb ope`` wrote. The agent logs nothing until ``log_to``.
-
-        With a ``seed``, it makes draws of its own, even for the same requests and ids. If it was
-        made with ``embed``, pass that again: a file runs no code, and fetches no model.
-        """
-        about, tensors = encoded = files.read(path)
-        if (table := about.get("table")) is None:
-            raise ValueError(f"{path} holds an agent with no table encoding: use neucb_agents.load")
-        owner, code = code.pop("agent_class", None), code | {"network": network}
-        agent = persistence.decode(encoded, path, Agent, owner, device, code)[0]
-        if seed is not None:
-            reseed(agent, whole("seed", seed, 0))
-        layout = CandidateLayout(**table) if "field" in table else Layout(**table)
-        loaded = cls(agent, layout, embed=embed)
-        loaded._slots = paging.Slots.decoded(about["slots"], tensors) if "slots" in about else None
-        if money := about.get("spending"):
-            prices = money["prices"] and dict(zip(loaded.arm_labels, money["prices"]))
-            loaded.set_budget(money["budget"], prices)
-        if loaded._budget:
-            loaded._budget.decode(tensors)
-        return loaded
-
     def __repr__(self) -> str:
         budget = f", budget={self.budget:g}" if self._budget else ""
         return f"TableAgent({list(self.arm_labels) or 'candidates'}, {self.agent!r}{budget})"
-
-    def __reduce__(self) -> tuple[object, ...]:
-        state = {"_slots": self._slots, "_budget": self._budget, "_prices": self._prices}
-        return type(self), (self.agent, replace(self._layout)), state
 
 
 def _take_budget(owner: type, settings: dict[str, Any]) -> dict[str, Any]:
@@ -194,18 +111,3 @@ def _take_budget(owner: type, settings: dict[str, Any]) -> dict[str, Any]:
             " limit its spending, create it and then call set_budget(budget, prices)"
         )
     return {key: settings.pop(key) for key in ours}
-
-
-def _distinct(arms: Labels, known: int = 0) -> list[str]:
-    """Return the labels as text. Past the first ``known``, none may be blank or like another."""
-    labels = [str(label) for label in arms]
-    keys = list(map(cells.key, labels))
-    for place in range(known, len(labels)):
-        if arms[place] is None or not keys[place] or pd.api.types.is_list_like(arms[place]):
-            raise ValueError(f"An arm's label must be a text or a number, not {arms[place]!r}")
-        if (first := keys.index(keys[place])) < place:
-            pair = f"{labels[place]!r} is too like {labels[first]!r}"
-            raise ValueError(f"Each arm needs a label of its own, but {pair}")
-    if len(labels) < 2:
-        raise ValueError(f"arms must be a list of at least two labels, not {arms}")
-    return labels

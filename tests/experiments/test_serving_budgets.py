@@ -49,6 +49,7 @@ def serve_candidates(agent, requests):
 def snapshot(agent):
     agent.save("snapshot")
     about, tensors = files.read("snapshot")
+    about.pop("learnt", None)  # each copy marks its lines with a name of its own
     logged = Path("log.jsonl").read_text() if Path("log.jsonl").exists() else None
     return about, {key: tensor.numpy().tobytes() for key, tensor in tensors.items()}, logged
 
