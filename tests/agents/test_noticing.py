@@ -60,12 +60,10 @@ def test_the_sums_are_the_stated_cusum():
         p = agent.expected_rewards(x)[arm]
         agent.update(x, arm, y)
         if arm == 1:
-            z = (p - y) / math.sqrt(p * (1 - p))
-            count, total = count + 1, total + min(z, 3)
+            z = min((p - y) / math.sqrt(p * (1 - p)), 2.5)
+            count, total = count + 1, total + z
             for i, bet in enumerate((0.15, 0.5)):
-                capped = min(z, 1 / bet)
-                gain = bet * (capped - max(total, 0) / (count + 1))
-                sums[i] = max(sums[i] + gain - bet**2 * (max(capped, 0) ** 2 + 0.7) / 2, 0)
+                sums[i] = max(sums[i] + bet * (z - max(total, 0) / (count + 1)) - bet**2 / 2, 0)
     assert sums.min() > 0.1
     np.testing.assert_allclose(agent.model.committee.alarm.sums[0, 2, :, 0], sums, rtol=1e-6)
 

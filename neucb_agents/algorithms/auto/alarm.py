@@ -74,15 +74,20 @@ class Alarm(Part, asks_for=COMPILED | GRAPH):
         counts.add_(played).clamp_max_(compiled.NOISE_MEMORY)
         squares += played * (gap.square()[:, None] - squares) / counts.clamp_min(1)
         of_clicks = (predicted * (1 - predicted)).clamp_min(compiled.LEAST_VARIANCE)
-        return gap / (of_clicks.where(binary, (squares * played).sum(1)) + 1e-300).sqrt()
+        variance = of_clicks.where(binary, (squares * played).sum(1))
+        return (gap / (variance + 1e-300).sqrt()).clamp_max(compiled.MOST_SHORTFALL)
 
     def _add(self, members: Tensor, z: Tensor, now: Tensor) -> None:
-        """A bet of λ gains λz − λ²(z₊² + ``UPSIDE``)/2, which drifts down while z has mean 0."""
+        """A bet of λ gains λz − λ²v/2, which drifts down while z has the mean 0 and variance v.
+
+        Over all contexts v is 1. A group may be noisier, so there it is z₊² + ``UPSIDE``.
+        """
         counts, totals = self.usual.split(1, 2)
         counts += members
-        totals += members * z.clamp_max(compiled.MOST_USUAL)
-        capped = z.minimum(1 / self.bets)
-        penalty = self.bets**2 * (capped.clamp_min(0) ** 2 + compiled.UPSIDE) / 2
+        totals += members * z
+        is_group = self.handicaps > 0
+        capped = z.minimum(1 / self.bets).where(is_group, z)
+        penalty = self.bets**2 * (capped.clamp_min(0) ** 2 + compiled.UPSIDE).where(is_group, 1) / 2
         gain = self.bets * (capped - totals.clamp_min(0) / (counts + 1)) - penalty
         is_at_rest = (self.sums <= 0) & members[..., :1]
         self.starts.copy_(now[:, None, None, None].double().where(is_at_rest, self.starts))

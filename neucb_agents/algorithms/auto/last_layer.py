@@ -11,6 +11,7 @@ from torch.nn.functional import pad
 from neucb_agents.algorithms.auto.experts import Experts, RewardsSeen, no_experts
 from neucb_agents.algorithms.auto.trainer import AveragingTrainer
 from neucb_agents.kernels import views
+from neucb_agents.kernels.loop.trainers import FULL_DECAY_UP_TO
 from neucb_agents.kernels.torch.shapes import matmul
 from neucb_agents.parts import COMPILED, GRAPH, Part, Plan, saved
 
@@ -20,8 +21,11 @@ MOST_UNITS, MOST_CELLS = 48, 60_000
 _MOST_SCALE = 15.0
 """The prior's deviation is the rewards' range, and at most this many times the noise's."""
 
-_DECAY_FOR_NOISE = 2.0
-"""By how much the network's weight decay grows if rewards are all noise."""
+_DECAY_FOR_NOISE = 10.0
+"""By how much the network's weight decay grows if rewards are all noise.
+
+That part fades as 1/√n, not 1/n, since it also damps the noise of the steps.
+"""
 
 
 class LastLayerExpert(Part, asks_for=COMPILED | GRAPH):
@@ -65,7 +69,8 @@ class LastLayerExpert(Part, asks_for=COMPILED | GRAPH):
             hidden = torch.addmm(self.layer[r, -1], rows[r], self.layer[r, :-1]).relu()
             self._regress(r, hidden.double(), arms[r], targets[r], kept[r])
         share = (self._noise() / self.seen.standard[:, 1].square()).clamp_max(1)
-        self.decay_factor.copy_(1 + _DECAY_FOR_NOISE * share * is_real)
+        rounds = kept.sum(1).clamp_min(FULL_DECAY_UP_TO).double() / FULL_DECAY_UP_TO
+        self.decay_factor.copy_(1 + _DECAY_FOR_NOISE * share**1.5 * rounds.sqrt() * is_real)
 
     def _freeze(self, r: int, rows: Tensor) -> None:
         """A unit's use is its deviation over these rows, times the size of its output weights."""

@@ -8,8 +8,8 @@ from neucb_agents.kernels.views import Alarm, Array
 BETS = (0.15, 0.5)
 """The falls that the tests look for, in standard deviations of a reward."""
 
-UPSIDE, MOST_USUAL = 0.7, 3.0
-"""The part of a shortfall's variance that lies below 0, and the most that one adds to the usual."""
+UPSIDE, MOST_SHORTFALL = 0.7, 2.5
+"""The part of a shortfall's variance that lies below 0, and the most that one counts for."""
 
 LEAST_VARIANCE, NOISE_MEMORY = 1e-3, 500.0
 THRESHOLD, LEAST_AGE = 2.0, 300.0
@@ -22,7 +22,7 @@ def _shortfall(noise: Array, y: float, predicted: float, binary: bool) -> float:
     noise[1] = min(noise[1] + 1, NOISE_MEMORY)
     noise[0] += (gap * gap - noise[0]) / noise[1]
     variance = max(predicted * (1 - predicted), LEAST_VARIANCE) if binary else noise[0]
-    return gap / math.sqrt(variance + 1e-300)
+    return min(gap / math.sqrt(variance + 1e-300), MOST_SHORTFALL)
 
 
 @helper
@@ -32,13 +32,14 @@ def _add(alarm: Alarm, r: int, row: int, z: float, now: int) -> tuple[float, flo
     highest, began, handicap = -math.inf, 0.0, math.log(len(members) - 1)
     for c in range(len(members)):
         counts[c] += members[c]
-        totals[c] += members[c] * min(z, MOST_USUAL)
+        totals[c] += members[c] * z
     for b in range(len(BETS)):
         sums, starts, bet = alarm.sums[r, row, b], alarm.starts[r, row, b], BETS[b]
         capped = min(z, 1 / bet)
-        gain = bet * capped - bet**2 * (max(capped, 0) ** 2 + UPSIDE) / 2
+        of_all = bet * z - bet**2 / 2
+        of_group = bet * capped - bet**2 * (max(capped, 0) ** 2 + UPSIDE) / 2
         for c in range(len(members)):
-            usual = max(totals[c], 0) / (counts[c] + 1)
+            gain, usual = of_group if c else of_all, max(totals[c], 0) / (counts[c] + 1)
             starts[c] = starts[c] if sums[c] > 0 else now
             sums[c] = max(sums[c] + members[c] * (gain - bet * usual), 0)
         for c in range(len(members)):
