@@ -38,7 +38,7 @@ class Target(NamedTuple):
 
 
 def target_of(log: Log, target: Any) -> Target:
-    """Weigh a log by an agent, a Ranker, a function of contexts and masks, or probabilities."""
+    """Weigh a log by an agent, a Ranker, a function of contexts and masks, or an array."""
     if isinstance(target, Target):
         return target
     if isinstance(target, Budgeted):
@@ -55,7 +55,31 @@ def target_of(log: Log, target: Any) -> Target:
             "On a log of pages, target must be the policy itself: a neucb Agent, a Ranker of one,"
             " or a function that takes contexts and masks and gives the next pick's probabilities"
         )
-    return weigh(log, lambda rows, left: target)
+    chances = _of_actions(log, np.asarray(target)) if np.ndim(target) == 1 else target
+    return weigh(log, lambda rows, left: chances)
+
+
+def _of_actions(log: Log, actions: np.ndarray) -> np.ndarray:
+    """Give the probabilities of a policy that plays these arms, by number or by label."""
+    if len(actions) != len(log):
+        raise ValueError(f"target has {len(actions)} action(s) for a log of {len(log)} round(s)")
+    if actions.dtype.kind not in "iuUTO":
+        raise ValueError(
+            f"A vector of actions must hold integers or labels, not {actions.dtype}. Probabilities"
+            f" need a column for each arm, in the shape {(len(log), log.num_arms)}"
+        )
+    arms: dict[Any, int] = {arm: arm for arm in range(log.num_arms)}
+    arms |= {label: arm for arm, label in enumerate(log.arm_labels or ())}
+    numbers = np.array([arms.get(action, -1) for action in actions.tolist()])
+    chosen = numbers[:, None] == np.arange(log.num_arms)
+    if len(wrong := np.flatnonzero(~(chosen & offered(log)).any(1))):
+        labels = ", or a text in the log's arm_labels" * bool(log.arm_labels)
+        fault = f"is no arm: give a number from 0 to {log.num_arms - 1}{labels}"
+        raise ValueError(
+            f"target plays {actions.tolist()[wrong[0]]!r} in row {wrong[0] + 1}, which"
+            f" {fault if numbers[wrong[0]] < 0 else 'was not available'}"
+        )
+    return chosen.astype(float)
 
 
 def _agent_of(ranker: Ranker, log: Log) -> Any:
