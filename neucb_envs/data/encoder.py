@@ -47,6 +47,16 @@ class Numeric:
 
 
 @dataclass(frozen=True)
+class Sparse(Numeric):
+    """A column of numbers, in which a missing cell is ``absent``."""
+
+    absent: float = 0.0
+
+    def write(self, values: np.ndarray, out: np.ndarray, standardize: bool) -> None:
+        super().write(np.where(np.isnan(values), self.absent, values), out, standardize)
+
+
+@dataclass(frozen=True)
 class Nominal:
     """A column of categories has an indicator for each level, or one if there are only two."""
 
@@ -146,12 +156,18 @@ class Encoder:
 
 def _column_from_json(data: dict[str, Any], embed: Embed | None) -> Column:
     if "centre" not in data:
-        kinds = {"levels": Nominal, "means": Vector, "common": Bag}
+        kinds = {"levels": Nominal, "means": Vector, "common": Bag, "absent": Sparse}
         return next((kind for key, kind in kinds.items() if key in data), Numeric)(**data)
     if embed is None:
         needed = f"embed={data['model']!r}" if data["model"] else "the same function as embed="
         raise ValueError(f"The text in {data['name']!r} is embedded, so give {needed} again")
     return Embedding(**data, embed=embedding.checked(embed))
+
+
+def as_sparse(encoding: dict[str, Any]) -> dict[str, Any]:
+    """Change an encoder's JSON, so that it takes a missing number for 0 and not for the mean."""
+    columns = [own | {"absent": 0.0} if "mean" in own else own for own in encoding["columns"]]
+    return encoding | {"columns": columns}
 
 
 class Fitted(NamedTuple):

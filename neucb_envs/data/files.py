@@ -4,6 +4,7 @@ import io
 import os
 import re
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,9 @@ _JSON = re.compile(r'(?:\s|(?:#|//)[^\n\t]*\n)*+\[?\s*+\{[\s{]*+"')
 _ATTRIBUTE = r"(?im)^(@attribute\s+(?:'[^']*'|\"[^\"]*\"|[^\s{]+))"
 NO_HEADER = "The first row looks like data. If the file has no header, give header=False"
 
+Parser = Callable[[str], pd.DataFrame | None]
+"""Reads a text in a format of its own, and gives None for any other."""
+
 
 def existing(path: str | os.PathLike) -> Path:
     file = Path(path).expanduser()
@@ -36,11 +40,14 @@ def existing(path: str | os.PathLike) -> Path:
     return file
 
 
-def read_table(source: object, expect: str | None = None, reading: Reading = GUESS) -> pd.DataFrame:
+def read_table(
+    source: object, expect: str | None = None, reading: Reading = GUESS, first: Parser | None = None
+) -> pd.DataFrame:
     """Read a path or DataFrame into a frame with distinct, trimmed names. Text cells stay text.
 
     ``expect`` is a column that the table should have, which helps to find its header. Any notes on
-    how a file was read are in the frame's ``attrs``.
+    how a file was read are in the frame's ``attrs``. A text is offered to ``first``, before the
+    usual readers.
     """
     if isinstance(source, pd.DataFrame):
         return _declare(_tidy_names(source), reading)
@@ -51,7 +58,7 @@ def read_table(source: object, expect: str | None = None, reading: Reading = GUE
         if _is_parquet(path):
             frame = _read_parquet(path)
         elif reading.encoding or (frame := read_own_log(path)) is None:
-            frame = _parse(unpack(path), expect, reading)
+            frame = _parse(unpack(path), expect, reading, first)
         return _declare(_tidy_names(frame), reading)
     except MemoryError:
         raise MemoryError(f"{path} does not fit in memory. Sample its rows") from None
@@ -66,7 +73,7 @@ def _is_parquet(path: Path) -> bool:
         return file.read(4) == b"PAR1"
 
 
-def _parse(raw: bytes, expect: str | None, reading: Reading) -> pd.DataFrame:
+def _parse(raw: bytes, expect: str | None, reading: Reading, first: Parser | None) -> pd.DataFrame:
     if raw.startswith(b"PAR1"):
         return _read_parquet(pa.BufferReader(raw))
     if raw.startswith(b"\xd0\xcf\x11\xe0"):
@@ -80,7 +87,9 @@ def _parse(raw: bytes, expect: str | None, reading: Reading) -> pd.DataFrame:
             "this is not a CSV, TSV, Parquet, ARFF or Excel file, nor JSON Lines; or it needs"
             " encoding="
         )
-    if _JSON.match(text):
+    if first and (own := first(text)) is not None:
+        frame = own
+    elif _JSON.match(text):
         frame = read_json_lines(text)
     elif _ARFF.match(text):
         frame = _read_arff(text)

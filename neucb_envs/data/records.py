@@ -25,6 +25,7 @@ MAX_JSON_LINES = MAX_SPARSE_CELLS = 10_000_000
 _SPARSE = 100  # a table is nearly empty if it has more cells than this for each value
 _BATCH, _MOST_FAST_COLUMNS = 2048, 1000
 _LONG = 100_000
+_MOST_APART = 50  # pandas warns of a frame whose many columns are not one block
 _PATIENCE = 20_000  # lines in which to find a block that Arrow could have parsed
 
 
@@ -70,7 +71,7 @@ def _frame(values: dict[str, Column], count: int, leave_rare: bool) -> pd.DataFr
         columns[name] = values.pop(name).series(count)
         if count > _LONG and len(values) < _MOST_FAST_COLUMNS:
             release_memory()
-    frame = pd.DataFrame(columns, range(count), copy=False)
+    frame = pd.DataFrame(columns, range(count), copy=len(columns) > _MOST_APART)
     frame.attrs = {"notes": tuple(notes)} if notes else {}
     return frame
 

@@ -58,7 +58,9 @@ def _parsers() -> dict[str, argparse.ArgumentParser]:
     ope.epilog = (
         "An agent may be a saved file, to judge it, or FILE,train=true to train it further."
     )
-    ope.add_argument("log", metavar="LOG", help="a TableAgent's own needs no column named")
+    ope.add_argument(
+        "log", metavar="LOG", help="a TableAgent's or Vowpal Wabbit's needs no column named"
+    )
     ope.add_argument("--action", metavar="COLUMN")
     ope.add_argument("--reward", metavar="COLUMN")
     ope.add_argument(
@@ -68,6 +70,8 @@ def _parsers() -> dict[str, argparse.ArgumentParser]:
         "--missing-reward", type=float, metavar="REWARD", help="of a round that has none"
     )
     ope.add_argument("--propensity", metavar="COLUMN", help="estimated if not given")
+    own = "a policy of your own: its choices, or its probabilities in COLUMN@ARM"
+    ope.add_argument("--policy", nargs="+", default=[], metavar="COLUMN", help=own)
     ope.add_argument("--time", metavar="COLUMN", help="fit on the past, and judge on the future")
     ope.add_argument("--group", metavar="COLUMN", help="such as a user's id, if users return")
     ope.add_argument(

@@ -94,7 +94,7 @@ def do_ope(options: Namespace) -> int:
     columns = {role: getattr(options, role) for role in roles}
     flags = {key: getattr(options, key) for key in ("drop", "floor", "passes", "seed", "device")}
     flags["rewards"] = RewardOptions(options.costs, options.missing_reward, options.missing_spend)
-    flags["budget"] = options.budget
+    flags |= {"budget": options.budget, "policies": options.policy}
     flags["pages"] = PageOptions(options.conditional, options.feedback)
     kinds = {pair.rpartition("=")[0]: pair.rpartition("=")[2] for pair in options.fields}
     flags["fields"] = Fields(dict.fromkeys(options.text or (), "text") | kinds, options.embed)

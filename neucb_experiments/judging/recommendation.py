@@ -169,7 +169,7 @@ def recommend(
     best = max(better, key=lambda agent: agent.gains.mean())
     decision = f"Recommended: {best.label}, which gains {best.gains.mean():.3g} a {unit(log)}."
     leads = {a.label: best.gains - a.gains for a in better if a is not best}
-    if close := [a for a in leads if _gain_interval(leads[a], log, 0.95).low <= 0]:
+    if close := [a for a in leads if gain_interval(leads[a], log, 0.95).low <= 0]:
         decision += f" The log cannot tell it from {', '.join(close)}."
     return Recommendation(best.label, [decision, *alerts])
 
@@ -188,7 +188,7 @@ def personalising_note(
     best = max(assessments, key=lambda agent: (agent.label == winner, agent.gains.mean()))
     own, rival = best.estimates["dr"], single.estimates["dr"]
     gains = own.terms - floored(best.floor).terms
-    gain, low, high = _gain_interval(gains, log, 1 - 0.05 / len(assessments))
+    gain, low, high = gain_interval(gains, log, 1 - 0.05 / len(assessments))
     if best.doubt(log) or single.doubt(log):
         figures = "the log is too thin to compare them"
     else:
@@ -201,7 +201,7 @@ def personalising_note(
     )
 
 
-def _gain_interval(gains: np.ndarray, log: Log, level: float) -> Interval:
+def gain_interval(gains: np.ndarray, log: Log, level: float) -> Interval:
     interval = student_interval(gains, level, groups_of_totals(log))
     return Interval(*(_unless_rounding(gain, log) for gain in interval))
 

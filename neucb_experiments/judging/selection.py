@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from neucb_envs import DataWarning, checks
 from neucb_experiments.encoding.fields import Fields
 from neucb_experiments.judging import affording, contenders, fitting
 from neucb_experiments.judging.contenders import Contender
+from neucb_experiments.judging.own_policies import policy_note
 from neucb_experiments.judging.recommendation import Assessment, personalising_note, recommend
 from neucb_experiments.judging.report import assumption_notes, log_document
 from neucb_experiments.judging.single_arm import best_single_arm, identities, in_order
@@ -48,6 +50,7 @@ class Options:
     fields: Fields
     pages: PageOptions
     budget: float | None
+    policies: Sequence[str] = ()
 
 
 def select(options: Options, out: str | os.PathLike) -> int:
@@ -83,6 +86,10 @@ def select(options: Options, out: str | os.PathLike) -> int:
     single = Assessment.of(
         name, held, weigh(held, in_order(scores[judged])), predicted, 0, held_costs
     )
+    own_policies = [
+        Assessment.of(f"Your policy ({column})", held, chances[judged], predicted, 0, held_costs)
+        for column, chances in parsed.policies.items()
+    ]
 
     def floored(floor: float) -> ope.Estimate:
         return ope.doubly_robust(held, weigh(held, in_order(scores[judged], floor)), predicted)
@@ -92,6 +99,8 @@ def select(options: Options, out: str | os.PathLike) -> int:
     alerts, winner = recommendation.alerts, recommendation.winner
     if assessments and not doubts and not affording.overspending(single.cost, log.budget):
         alerts.insert(1, personalising_note(held, assessments, winner, single, floored))
+    rival = next((agent for agent in assessments if agent.label == winner), None)
+    alerts[1:1] = (policy_note(held, own, rival) for own in own_policies if not doubts)
     alerts[1:1] = (f"{note}." for note in outcome_notes(log, log.layout))
     path = Path(out, "agent.safetensors")
     if best := next((entrant for entrant in entrants if entrant.label == winner), None):
@@ -103,13 +112,14 @@ def select(options: Options, out: str | os.PathLike) -> int:
         alerts.append(f"{path} is from an earlier command, and is not a recommendation.")
     alerts += failures
     alerts[1:1] = assumption_notes(held, single.estimates["dr"])
-    if options.rewards.costs:
+    if parsed.are_costs:
         alerts.append("Each reward here is minus a cost. Update a saved agent with minus the cost.")
     alerts += _idle_notes(parsed, train, judged)
     alerts += (note for entrant in entrants for note in entrant.notes)
     if any(map(contenders.is_saved, options.agents)):
         alerts.append("A saved agent's value is too high if it has already learnt from this log.")
     settings = {entrant.label: entrant.agent.settings for entrant in entrants}
+    assessments += own_policies
     document = log_document(held, assessments, single, floored(1), recommendation, fits, settings)
     document.write(Path(out))
     document.show(Path(out))
@@ -145,7 +155,9 @@ def _prepare(options: Options) -> tuple[ParsedLog, list[Contender]]:
     files = [entry for entry in options.agents if contenders.is_saved(entry)]
     saved = [contenders.load_saved(entry, options.device, options.fields.embed) for entry in files]
     reading = options.reading, options.rewards, options.pages
-    parsed = parse_log(options.log, options.columns, options.drop, True, *reading, True)
+    parsed = parse_log(
+        options.log, options.columns, options.drop, True, *reading, True, options.policies
+    )
     require_judgeable((parsed := _by_slot(parsed)).log)
     if parsed.log.feedback is not None:
         Slots(parsed.log.slots, parsed.log.feedback).feedback.check(parsed.log.rewards)

@@ -13,7 +13,7 @@ import pandas as pd
 from neucb_agents import Log
 from neucb_agents.ope.log import BUDGET, COST
 from neucb_envs import DataWarning, checks
-from neucb_envs.data import cells, nested, numerals, records
+from neucb_envs.data import cells, encoder, nested, numerals, records
 from neucb_envs.data.files import read_table
 from neucb_envs.data.labelled import label_fault, labelled_rows
 from neucb_envs.data.reading import Reading, as_names
@@ -25,14 +25,16 @@ from neucb_experiments.encoding.candidates import (
 )
 from neucb_experiments.encoding.fields import Fields
 from neucb_experiments.encoding.layout import availability_columns, fit_layout, require
-from neucb_experiments.logs import joining, logged_costs, rankings
+from neucb_experiments.logs import joining, logged_costs, policies, rankings
 from neucb_experiments.logs.outcomes import outcome_notes
 from neucb_experiments.logs.rankings import PageOptions
 from neucb_experiments.logs.rewards import RewardOptions
+from neucb_experiments.logs.vowpal import table as vowpal
+from neucb_experiments.logs.vowpal.events import LineError
 
 _ACCEPTED = (
     "A log is a CSV, TSV, Parquet, Excel, ARFF or JSON Lines file, with a row for each decision and"
-    " named columns. Convert any other format, such as Vowpal Wabbit's, to one of those"
+    " named columns. Or it is Vowpal Wabbit's log of a contextual bandit, and no column is named"
 )
 
 
@@ -61,6 +63,12 @@ class ParsedLog(NamedTuple):
     guessed_costs: float
     """The share of the log's costs that never came, and are taken to be their arm's mean."""
 
+    are_costs: bool
+    """Each reward is minus what the file holds."""
+
+    policies: dict[str, np.ndarray]
+    """The ``(n, K)`` probabilities of each of the user's own policies, by its column's name."""
+
 
 def read_log(
     source: str | os.PathLike | pd.DataFrame,
@@ -87,7 +95,8 @@ def read_log(
     The exceptions are ``available:ARM`` (0 or 1), a list of candidates, and ``NAME@ARM`` for a
     feature of one arm. With the last, each arm's row repeats the other features, unless ``items``
     asks for a dict of both. Rounds are sorted by ``time``, and those of one ``group`` are not taken
-    to be independent. A TableAgent's own log needs no column named.
+    to be independent. A TableAgent's own log needs no column named. Nor does Vowpal Wabbit's, in
+    its text format or DSJSON, whose costs become rewards.
 
     With ``costs=True`` less is better in the reward's column, and the log's rewards are its
     negatives. ``missing_reward`` is the reward, never the cost, of a round that has none. Without
@@ -126,18 +135,26 @@ def parse_log(
     reward_options: RewardOptions,
     page_options: PageOptions,
     may_be_alike: bool = False,
+    own_policies: Sequence[str] = (),
 ) -> ParsedLog:
     """Do the work of ``read_log``. ``named`` maps each role, such as "action", to its column."""
     options = Reading.of(reading)
     frame, roles, picks = _read(source, named, options)
     page_options.check(roles)
+    if is_vowpal := vowpal.MARK in frame.attrs:
+        frame = vowpal.without_extras(frame, [*roles.values(), *own_policies, *as_names(drop)])
+        reward_options = replace(reward_options, costs=reward_options.costs is not False)
+    frame = nested.open_named(frame, own_policies)
+    sources = [policies.find(frame, name, roles) for name in dict.fromkeys(own_policies)]
     is_journal, listed = roles["action"] == joining.ROLES["action"], frame.attrs.get("candidates")
     logged_feedback = frame.attrs.get("feedback", ())
     frame = nested.open_named(frame, [*options.categorical, *frame.attrs.get("categorical", ())])
     declared = [name for name in frame.attrs.get("categorical", ()) if name in frame]
     wanted = {cells.find_column(frame, name) for name in (*options.categorical, *declared)}
     frame = read_table(frame, None, Reading(categorical=[*wanted]))
-    frame = _without(frame, drop, set(roles.values()))
+    left_out = [name for name in as_names(drop) if name not in own_policies]
+    left_out += [name for own in sources for name in ([own.name] if own.field else own.columns)]
+    frame = _without(frame, left_out, set(roles.values()))
     frame, notes = labelled_rows(frame, roles["action"])
     if "time" in roles:
         frame = frame.iloc[np.argsort(_times(frame, roles["time"]), kind="stable")]
@@ -160,12 +177,14 @@ def parse_log(
     if field and (is_journal or offers_choice(rows[field])):
         field = cells.find_column(rows, field)
         layout, layout_notes = fit_candidates(rows, field, decimal, wanted, None, may_be_alike)
+        layout = _sparse(layout) if is_vowpal else layout
         contexts, masks = layout.table(rows)
         actions = _places(frame, roles["action"], field, list(map(layout.labels, rows[field])))
         about: dict[str, Any] = {"num_arms": masks.shape[1], "masks": masks, "layout": layout}
     else:
         actions, labels = _arms(frame, roles["action"], is_journal, notes)
         fixed, contexts, layout_notes = fit_layout(rows, labels, decimal, wanted, items)
+        fixed = _sparse(fixed) if is_vowpal else fixed
         about = {"num_arms": len(labels), "masks": fixed.masks(frame), "layout": fixed}
         about |= {"arm_labels": tuple(labels), "feature_names": fixed.fitted.feature_names}
     if "group" in roles:
@@ -185,16 +204,24 @@ def parse_log(
     def encoded(fields: Fields) -> tuple[TableLog, list[str]]:
         if isinstance(log.layout, CandidateLayout):
             own, said = fit_candidates(rows, log.layout.field, decimal, wanted, fields)
+            own = _sparse(own) if is_vowpal else own
             return replace(log, contexts=own.table(rows)[0], layout=own), said
         other, contexts, said = fit_layout(rows, labels, decimal, wanted, items, fields)
+        other = _sparse(other) if is_vowpal else other
         return replace(log, contexts=contexts, layout=other, feature_names=None), said
 
     doubts = reward_options.doubts(roles["reward"], values)
     notes = list(dict.fromkeys(notes))
     rows_known = frame[[*rows, *known]]
-    return ParsedLog(
-        log, rows_known, notes, is_journal, doubts, encoded, layout_notes, spent.guessed
-    )
+    chances = {own.name: policies.probabilities(own, log, rows, log.layout) for own in sources}
+    more = layout_notes, spent.guessed, bool(reward_options.costs), chances
+    return ParsedLog(log, rows_known, notes, is_journal, doubts, encoded, *more)
+
+
+def _sparse(layout: Any) -> Any:
+    """Let a request leave out a number that is 0, as Vowpal Wabbit's may."""
+    sides = ["encoding", *["item_encoding"] * isinstance(layout, CandidateLayout)]
+    return replace(layout, **{side: encoder.as_sparse(getattr(layout, side)) for side in sides})
 
 
 def _read(
@@ -203,17 +230,22 @@ def _read(
     """Return the table, its own spelling of each role's column, and a journal's picks' ids."""
     given = {role: name for role, name in named.items() if name is not None}
     try:
-        frame = read_table(source, named["action"], replace(options, categorical=()))
-        for role in () if joining.is_journal(frame) else ("action", "reward"):
+        first = None if "action" in given else vowpal.read
+        frame = read_table(source, named["action"], replace(options, categorical=()), first)
+        has_roles = vowpal.MARK in frame.attrs or joining.is_journal(frame)
+        for role in () if has_roles else ("action", "reward"):
             if role not in given:
                 raise ValueError(f"Name the {role}'s column, of {checks.listing(frame.columns)}")
             cells.find_column(frame, given[role])
     except ValueError as error:
-        if isinstance(source, pd.DataFrame) or "Did you mean" in str(error):
+        is_known = isinstance(source, pd.DataFrame) or isinstance(error.__cause__, LineError)
+        if is_known or "Did you mean" in str(error):
             raise
         raise ValueError(f"{str(error).rstrip('.')}. {_ACCEPTED}") from error
     picks = None
-    if joining.is_journal(frame):
+    if vowpal.MARK in frame.attrs:
+        given = vowpal.roles(given)
+    elif joining.is_journal(frame):
         frame = frame.reset_index(drop=True)
         frame, given = joining.joined(frame), joining.roles(given)
         picks = frame.pop(joining.PICK).reset_index(drop=True)
