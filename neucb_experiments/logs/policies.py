@@ -76,7 +76,7 @@ def probabilities(source: Source, log: Log, rows: pd.DataFrame, layout: Any) -> 
             raise ValueError(f"{error}. {_HINT.format(name=name)}") from None
         chances = 1.0 * (places[:, None] == np.arange(log.num_arms))
     sums = chances.sum(1)
-    _refuse(table, (chances < 0).any(1), f"{name!r} has a probability below 0")
+    _refuse(table, chances.min(1) < 0, f"{name!r} has a probability below 0")
     _refuse(table, abs(sums - 1) > _ROUNDING, f"The probabilities in {name!r} do not sum to 1")
     if log.masks is not None:
         is_lacking = ((chances > 0) & (log.masks == 0)).any(1)
