@@ -8,6 +8,8 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
+from neucb_experiments.cli import watching
+
 _AGENTS_HELP = "names or module:Class, each with any settings: NeuralUCB,nu=0.01,training.steps=2"
 _OPE_AGENTS = ["AutoBandit", "NeuFastCB", "LinUCB"]
 
@@ -53,6 +55,10 @@ def _parsers() -> dict[str, argparse.ArgumentParser]:
     ahead = command("compile", "Compile the agents' kernels now, as for a container image.")
     ahead.add_argument("--agents", nargs="+", metavar="NAME", help="default: all")
     ahead.add_argument("--dtype", choices=("float32", "float64"), default="float32")
+
+    watch = command("watch", "Write a page on how a live agent is doing, from its log.")
+    watching.add_flags(watch)
+    _add_reading_flags(watch)
 
     ope = command("ope", "Estimate from a log which agent to deploy.")
     ope.epilog = (
@@ -138,7 +144,7 @@ def _add_reading_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit with 0, with 1 if a run failed, with 2 for bad input, or with 130 on Ctrl-C."""
+    """Exit with 0, 1 if a run failed, 2 for bad input, 3 if watch warns, or 130 on Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no room for Greek
         sys.stdout.reconfigure(errors="replace")
     options = _parsers()["neucb"].parse_args(argv)

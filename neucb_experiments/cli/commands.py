@@ -19,6 +19,7 @@ from neucb_agents.settings.declaring import unknown
 from neucb_envs.adversaries import ADVERSARIES
 from neucb_envs.data.reading import READING_ARGUMENTS
 from neucb_envs.registration import ENTRIES
+from neucb_experiments.cli import watching
 from neucb_experiments.cli.compiling import exercise
 from neucb_experiments.studies import sb3
 from neucb_experiments.studies.config import shipped
@@ -82,6 +83,10 @@ def do_compile(options: Namespace) -> int:
         exercise(name, dtype=getattr(torch, options.dtype), **entry)
         print(f"{name}: {time.perf_counter() - started:.0f} s", flush=True)
     return 0
+
+
+def do_watch(options: Namespace) -> int:
+    return watching.run(options, _reading(options))
 
 
 def do_ope(options: Namespace) -> int:

@@ -43,13 +43,18 @@ class Chart:
     math: bool = False
     """Whether text between dollar signs is a formula."""
 
+    size: tuple[float, float] | None = None
+    """In inches. By default it leaves room for the legend."""
+
+    dpi: int = 110
+
     def draw(self, new_figure: Callable[..., Figure] = Figure) -> Figure:
         columns = 2 if len(self.panels) == 4 else min(3, len(self.panels))
         rows = math.ceil(len(self.panels) / columns)
         width = 4.7 + 0.065 * min(_LEGEND_WIDTH, max(map(len, self.names), default=0) + 8)
         lines = sum(len(textwrap.wrap(name, _LEGEND_WIDTH - 6)) for name in self.names)
         with self._styled():
-            size = width * columns, max(3.8, 0.21 * lines + 0.9) * rows
+            size = self.size or (width * columns, max(3.8, 0.21 * lines + 0.9) * rows)
             picture = new_figure(figsize=size, layout="constrained")
             for place, title in enumerate(self.panels, 1):
                 self._draw_panel(picture.add_subplot(rows, columns, place), title)
@@ -69,7 +74,7 @@ class Chart:
         picture, files = self.draw(), {}
         with self._styled():
             for kind in kinds:
-                picture.savefig(buffer := io.BytesIO(), format=kind, dpi=110)
+                picture.savefig(buffer := io.BytesIO(), format=kind, dpi=self.dpi)
                 picture.set_layout_engine("none")  # once is enough
                 files[kind] = buffer.getvalue()
         return files

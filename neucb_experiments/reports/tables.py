@@ -33,6 +33,9 @@ class Table:
     bold_cells: set[tuple[int, int]] = field(default_factory=set)
     """These (row, column) pairs are bold, as are the first two cells of each row in ``bold``."""
 
+    colours: list[str] = field(default_factory=list)
+    """A colour for each row, which makes the HTML table the legend of a chart."""
+
     def is_bold(self, row: int, column: int) -> bool:
         return (row in self.bold and column < 2) or (row, column) in self.bold_cells
 
