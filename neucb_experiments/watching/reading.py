@@ -20,6 +20,8 @@ from neucb_experiments.logs import joining
 from neucb_experiments.logs.rankings import PageOptions
 from neucb_experiments.logs.rewards import RewardOptions
 from neucb_experiments.logs.table_log import parse_log
+from neucb_experiments.logs.vowpal import events
+from neucb_experiments.logs.vowpal import table as vowpal
 from neucb_experiments.watching.traffic import Traffic
 
 _USUAL_WAIT, _USUAL_WAIT_SHARE = 3600.0, 0.05
@@ -55,14 +57,18 @@ def read_traffic(source: Source) -> tuple[Traffic, list[str]]:
     filled = [path for path in paths if not (os.path.isfile(path) and not os.path.getsize(path))]
     if not filled:
         raise ValueError("The log has no decisions")
-    frames = [read_table(path, source.columns.get("action"), reading) for path in filled]
+    action = source.columns.get("action")
+    frames = [read_table(path, action, reading, None if action else vowpal.read) for path in filled]
     notes = [note for frame in frames for note in frame.attrs.get("notes", ())]
     if all(map(joining.is_journal, frames)):
         traffic = _of_journal(_merged(frames), source, notes)
     elif any(map(joining.is_journal, frames)):
         raise ValueError("Some of these are a TableAgent's logs and some are tables: give one kind")
+    elif any(vowpal.MARK in frame.attrs for frame in frames):
+        traffic = _of_vowpal(frames, source, notes)
     else:
-        traffic = _of_table(pd.concat(frames, ignore_index=True), source, notes)
+        _require_columns(table := pd.concat(frames, ignore_index=True), source)
+        traffic = _of_table(table, source, notes)
     traffic = replace(traffic, settled=_settled(traffic, source.wait))
     return traffic, list(dict.fromkeys(notes))
 
@@ -158,13 +164,25 @@ def _numbers(rows: pd.DataFrame, name: str) -> np.ndarray:
     return numbers
 
 
-def _of_table(frame: pd.DataFrame, source: Source, notes: list[str]) -> Traffic:
+def _of_vowpal(frames: list[pd.DataFrame], source: Source, notes: list[str]) -> Traffic:
+    if len(frames) > 1:  # which features are kept, and of what kind, depends on the whole file
+        raise ValueError("Vowpal Wabbit's logs are read one at a time: join them into one file")
+    if events.TIME in frames[0].attrs[vowpal.MARK] and not source.columns.get("time"):
+        source = replace(source, columns=source.columns | {"time": events.TIME})
+    return _of_table(frames[0], source, notes)
+
+
+def _require_columns(frame: pd.DataFrame, source: Source) -> None:
     for role in ("action", "reward"):
         if source.columns.get(role) is None:
             columns = checks.listing(frame.columns)
             raise ValueError(f"Name the {role}'s column with --{role}, of {columns}")
+
+
+def _of_table(frame: pd.DataFrame, source: Source, notes: list[str]) -> Traffic:
+    named = {"action": None} | source.columns
     options = source.reading, source.rewards, PageOptions()
-    parsed = parse_log(frame, source.columns, source.drop, False, *options, may_be_alike=True)
+    parsed = parse_log(frame, named, source.drop, False, *options, may_be_alike=True)
     notes += parsed.notes
     log, rows = parsed.log, parsed.rows
     if log.positions is not None:

@@ -246,6 +246,22 @@ def test_a_table_of_pages_of_candidates():
     assert traffic.choices.tolist() == [4, 3] * 10 and not traffic.rewards.any()
 
 
+def test_vowpal_wabbits_logs_give_the_same_gain():
+    table = shop_table().assign(arm=lambda rows: pd.Index(ARMS).get_indexer(rows.offer))
+    text, events = [], []
+    for row in table.itertuples():
+        text.append(f"{row.arm + 1}:{-row.bought}:{row.p} | age:{row.age} city={row.city}\n")
+        label = {"_label_cost": -row.bought, "_label_probability": row.p, "_labelIndex": row.arm}
+        context = {"city": row.city, "_multi": [{"id": arm} for arm in ARMS]}
+        events.append(label | {"Timestamp": row.when.isoformat(), "c": context})
+    Path("log.vw").write_text("".join(text))
+    expected = verdict_on(read(write("own.jsonl", journal_lines(table)), wait=0)).gains
+    np.testing.assert_allclose(verdict_on(read(write("ds", events), floor=0.3)).gains, expected)
+    assert verdict_on(read("log.vw", floor=0.3)).gains.low[-1] == pytest.approx(expected.low[-1])
+    with pytest.raises(ValueError, match="one at a time"):
+        read("log.vw", "ds")
+
+
 def test_a_log_of_format_1_is_read():
     path = ROOT / "tests" / "released" / "format_2" / "table-candidates.jsonl"
     tops = pd.read_json(path, lines=True, dtype=False).query("id.str.endswith('#1')")
