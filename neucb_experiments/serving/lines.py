@@ -75,7 +75,7 @@ def after_torn_start(line: bytes) -> bytes:
 
 def _checked(text: str, clock: float) -> Choice | Outcome:
     record = json.loads(text)
-    if (version := record[OWN_LOG]) > FORMAT:
+    if (version := int(record[OWN_LOG])) > FORMAT:
         raise NewerFormatError(f"it has format {version}, from a newer neucb: upgrade to read it")
     id = str(record["id"])
     if "action" in record or "actions" in record:

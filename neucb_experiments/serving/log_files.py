@@ -170,13 +170,14 @@ def _patterns(paths: Paths) -> list[str]:
     listed = list(listed) if hasattr(listed, "__iter__") else []
     if not listed or not all(isinstance(path, str | os.PathLike) for path in listed):
         raise ValueError(f"path must be a file, a pattern or a list of them, not {paths!r:.60}")
-    return [os.path.abspath(os.path.expanduser(path)) for path in listed]
+    return [os.path.expanduser(path) for path in listed]
 
 
 def _matching(pattern: str) -> list[str]:
     if os.path.isdir(pattern):
         raise ValueError(f"{pattern} is a folder. Name its logs, as in {pattern}{os.sep}*.jsonl*")
-    return [pattern] if os.path.isfile(pattern) else [*filter(os.path.isfile, glob.glob(pattern))]
+    found = [pattern] if os.path.isfile(pattern) else glob.glob(pattern)
+    return [os.path.abspath(path) for path in found if os.path.isfile(path)]
 
 
 def _first_digest(file: BufferedIOBase, path: str) -> str:
