@@ -1,6 +1,6 @@
 """The time and memory that ``read_log`` takes on a TableAgent's log, against an earlier commit's.
 
-    python -m benchmarks.reading_logs 48886d2 [KIND:DECISIONS …]   # such as arms:400000
+    python -m benchmarks.reading_logs [COMMIT] [KIND:DECISIONS …]   # such as arms:400000
 
 Each reading has a process of its own. Time is CPU time, and memory is the rise of the process's
 peak, both from after the imports. The two versions must give the same log and the same notes.
@@ -21,6 +21,7 @@ from benchmarks.release import ROOT, checkout
 WORK = ["arms:100000", "arms:400000", "pages:50000", "candidates:50000"]
 OFFERS = ["books", "garden", "music", "sport", "travel"]
 SERVED = 2000
+BEFORE = "48886d2"  # the last commit that read a log one cell at a time
 READER = """
 import hashlib, json, re, sys, time, warnings
 from neucb_agents.ope.contexts import flat
@@ -77,7 +78,8 @@ def measure(folder, path):
 
 
 if __name__ == "__main__":
-    commit, *work = sys.argv[1:]
+    work = [word for word in sys.argv[1:] if ":" in word]
+    commit = next((word for word in sys.argv[1:] if ":" not in word), BEFORE)
     print("| Log | Decisions | File, MB | Then, s | Now, s | Then, MB | Now, MB |")
     print("| --- |" + " ---: |" * 6)
     for kind, count in (text.split(":") for text in work or WORK):

@@ -32,9 +32,9 @@ def schema_of(records: list[Record]) -> pa.Schema | None:
     return schema if is_plain and len(set(leaves.names)) == len(leaves) else None
 
 
-def pieces(block: str, schema: pa.Schema) -> list[Piece] | None:
-    """Parse a block that has one object on each line, or give None."""
-    if not block.startswith("{") or "\\u0000" in block:
+def pieces(block: str, lines: int, schema: pa.Schema) -> list[Piece] | None:
+    """Parse a block that has one object on each of its ``lines``, or give None."""
+    if not block.startswith("{") or ("\\" in block and "\\u0000" in block):
         return None
     if "null" in block and any(f"{json.dumps(key)}: null" in block for key in _objects(schema)):
         return None  # Arrow cannot tell an object that is null from one that is absent
@@ -48,7 +48,7 @@ def pieces(block: str, schema: pa.Schema) -> list[Piece] | None:
     floats = (column for column in table.columns if column.type == pa.float64())
     if any((pc.max(pc.abs(column)).as_py() or 0) >= 2**53 for column in floats):
         return None  # these may be long ids
-    if len(table) != block.count("\n") + 1:
+    if len(table) != lines:
         return None
     return [
         (name, np.flatnonzero(column.is_valid()), _cells(column.drop_null().combine_chunks()))

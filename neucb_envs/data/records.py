@@ -25,7 +25,7 @@ MAX_JSON_LINES = MAX_SPARSE_CELLS = 10_000_000
 _SPARSE = 100  # a table is nearly empty if it has more cells than this for each value
 _BATCH, _MOST_FAST_COLUMNS = 2048, 1000
 _LONG = 100_000
-_MOST_APART = 50  # pandas warns of a frame whose many columns are not one block
+MOST_APART = 50  # pandas warns of a frame whose many columns are not one block
 _PATIENCE = 20_000  # lines in which to find a block that Arrow could have parsed
 
 
@@ -71,7 +71,7 @@ def _frame(values: dict[str, Column], count: int, leave_rare: bool) -> pd.DataFr
         columns[name] = values.pop(name).series(count)
         if count > _LONG and len(values) < _MOST_FAST_COLUMNS:
             release_memory()
-    frame = pd.DataFrame(columns, range(count), copy=len(columns) > _MOST_APART)
+    frame = pd.DataFrame(columns, range(count), copy=len(columns) > MOST_APART)
     frame.attrs = {"notes": tuple(notes)} if notes else {}
     return frame
 
@@ -144,11 +144,10 @@ def _read_blocks(
         may_be_plain = len(values) <= _MOST_FAST_COLUMNS and (schema or count < _PATIENCE)
         if is_own_log and records and may_be_plain:
             schema = json_blocks.schema_of(records) or schema
-        records = []
-        if schema and (pieces := json_blocks.pieces(block, schema)):
+        records, size = [], block.count("\n") + 1
+        if schema and (pieces := json_blocks.pieces(block, size, schema)):
             for name, rows, cells in pieces:
                 values[name].add(rows + count, cells)
-            size = block.count("\n") + 1
             count, number = count + size, number + size
             continue
         for line in block.split("\n"):

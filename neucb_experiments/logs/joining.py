@@ -10,7 +10,7 @@ import pandas as pd
 
 from neucb_agents.ope.log import BUDGET, COST
 from neucb_envs.data.gathering import release_memory
-from neucb_envs.data.records import OWN_LOG, to_frame
+from neucb_envs.data.records import MOST_APART, OWN_LOG, to_frame
 from neucb_experiments.encoding.layout import AVAILABLE
 from neucb_experiments.encoding.stray_cells import usable_fields, usable_items
 
@@ -21,6 +21,7 @@ TIME, PICK = "neucb.time", "neucb.pick"
 
 _LINE = ["time", "id", "action", "propensity", "pick", "place", "label", "reward", "length"]
 _LINE += ["cost", "price", "budget"]
+_OF_OUTCOMES = ("label", "reward", "cost", "length")
 
 
 def is_journal(frame: pd.DataFrame) -> bool:
@@ -40,16 +41,16 @@ def roles(given: dict[str, str]) -> dict[str, str]:
     return given | ROLES | ({"time": TIME} if given.get("time") == "time" else {})
 
 
-def joined(frame: pd.DataFrame) -> pd.DataFrame:
+def joined(frame: pd.DataFrame, consume: bool = False) -> pd.DataFrame:
     """Give each decision and each slot of a page a row, with its reward, or NaN if that never came.
 
     The frame's ``attrs`` list the fields that are ``candidates`` and ``categorical``, and the kinds
-    of ``feedback``.
+    of ``feedback``. To ``consume`` the given frame leaves it empty, and saves its memory.
     """
     notes = list(frame.attrs.get("notes", ()))
     if "request" in frame and frame["request"].notna().any():  # as pandas.read_json leaves it
         frame = to_frame(frame.to_dict("records"))
-    _check_formats(frame)
+    _check_formats(frame := frame if consume else frame.copy(deep=False))
     lines = _in_this_format(frame := _by_pick(frame))
     if not (is_decision := lines["action"].notna()).any():
         raise ValueError("The log has no decisions")
@@ -57,8 +58,9 @@ def joined(frame: pd.DataFrame) -> pd.DataFrame:
     release_memory()
     rewards = _outcomes("reward", lines, owners, notes)
     costs = _outcomes("cost", lines, owners, notes)
-    lines = lines.drop(columns="label")[is_decision]
-    decisions = frame.drop(columns=_LINE, errors="ignore")[is_decision]
+    del owners
+    decisions = _taken(frame, is_decision, [name for name in frame if name not in _LINE])
+    lines = _taken(lines, is_decision, [name for name in _LINE if name not in _OF_OUTCOMES])
     if "available" in decisions and decisions["available"].isna().any():
         raise ValueError("The log mixes an agent that has fixed arms with one that has candidates")
     attrs = {name: _listed(decisions, name) for name in ("candidates", "categorical", "feedback")}
@@ -83,6 +85,19 @@ def joined(frame: pd.DataFrame) -> pd.DataFrame:
     rows.attrs["notes"] = tuple(notes)
     rows.attrs |= attrs
     return rows
+
+
+def _taken(frame: pd.DataFrame, rows: pd.Series, names: list[str]) -> pd.DataFrame:
+    """Empty a frame, and give these of its rows and columns. Only one column is ever held twice."""
+    if frame.shape[1] > MOST_APART:
+        return frame.loc[rows, names]
+    columns, index = {}, frame.index[places := np.flatnonzero(rows)]
+    for name in list(frame):
+        if name in names:
+            columns[name] = frame[name].take(places).set_axis(index)
+        del frame[name]
+        release_memory()
+    return pd.DataFrame(columns, index, copy=False)
 
 
 def _availability(lists: pd.Series) -> dict[str, np.ndarray]:

@@ -247,7 +247,7 @@ def _read(
         given = vowpal.roles(given)
     elif joining.is_journal(frame):
         frame = frame.reset_index(drop=True)
-        frame, given = joining.joined(frame), joining.roles(given)
+        frame, given = joining.joined(frame, consume=True), joining.roles(given)
         picks = frame.pop(joining.PICK).reset_index(drop=True)
         if given.get("time") != joining.TIME:
             del frame[joining.TIME]
