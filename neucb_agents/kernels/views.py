@@ -404,6 +404,7 @@ class TokensOverDense(NamedTuple):
     tokens: Tokens
     dense: ModelCalls
     votes: Votes
+    since: Array  # the dense model's, which its alarm moves
     rows: Array  # this and the rest are scratch arrays
     means: Array
     deviations: Array

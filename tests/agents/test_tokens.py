@@ -1,6 +1,7 @@
 """The model of tokens, against a literal reference and in AutoBandit."""
 
 import collections
+import copy
 import math
 
 import gymnasium as gym
@@ -154,6 +155,20 @@ def test_autobandit_is_the_same_compiled_in_torch_saved_and_as_a_replica(
         found = plain.expected_rewards(asked), plain.uncertainty(asked), plain.act(asked)
     for first, second in zip(found, expected):
         np.testing.assert_allclose(first, second, atol=1e-7)
+
+
+def test_the_tokens_lose_their_votes_when_the_dense_model_notices_a_change():
+    obs, arms, _ = rounds(340, False)
+    agent, rewards = with_tokens(AutoBandit, False, width=6), np.arange(340) < 300
+    agent.update(obs[:300], arms[:300], rewards[:300])
+    for row in zip(obs[300:], arms[300:], rewards[300:]):
+        before = copy.deepcopy(agent)
+        agent.update(*row)
+        if agent.model.dense.since.any():
+            break
+    with torch_only():
+        before.update(*row)
+    assert agent.model.votes.logits.tolist() == before.model.votes.logits.tolist() == [[-3, 0]]
 
 
 def test_it_learns_that_a_shared_token_pays_though_each_is_new():

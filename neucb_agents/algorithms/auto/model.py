@@ -78,6 +78,11 @@ class AutoModel(RewardModel, asks_for=COMPILED | GRAPH):
         if self.committee is not None:
             self.committee.attach(stack, heads=self.heads, trainer=trainer)
 
+    @property
+    def since(self) -> Tensor:
+        """The ``(R, G)`` round of each arm's last change."""
+        return self.__trainer.since
+
     def predict(self, x: Tensor) -> Tensor:
         return self.belief(x, False).means
 

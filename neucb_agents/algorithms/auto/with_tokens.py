@@ -58,7 +58,11 @@ class TokensOverDense(RewardModel, asks_for=COMPILED):
         both = self.tokens._belief_given(x, feature).means, dense
         self.votes.learn(torch.cat([means[:, 0].gather(1, arm) for means in both], 1), target)
         self.tokens._learn_given(x, feature, arm, target)
+        since, place = self.dense.since, arm.clamp_max(self.dense.since.shape[1] - 1)
+        before = since.gather(1, place)
         self.dense.learn(self._dense_part(x), arm, target)
+        self.votes.restart(has_changed := since.gather(1, place) != before)
+        self.votes.logits[:, :1] += compiled.AFTER_A_CHANGE * has_changed
 
     def _can_forget(self) -> bool:
         return True
@@ -89,6 +93,7 @@ class TokensOverDense(RewardModel, asks_for=COMPILED):
             self.tokens._compiled(),
             calls_for(dense, stack.numpy_dtype),
             self.votes.arrays,
+            self.dense.since.numpy(),
             rows=np.zeros((1 if stack.shared else stack.arms, stack.dense_dim), stack.numpy_dtype),
             means=np.zeros(stack.arms),
             deviations=np.zeros(stack.arms),

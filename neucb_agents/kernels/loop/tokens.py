@@ -4,12 +4,15 @@ import math
 
 from neucb_agents.kernels.numba import pointers, tokens
 from neucb_agents.kernels.numba.committee import share_out, vote
-from neucb_agents.kernels.numba.compiling import copy, inlined, row_of
+from neucb_agents.kernels.numba.compiling import clear, copy, inlined, row_of
 from neucb_agents.kernels.numba.pointers import Pointer, unbox
 from neucb_agents.kernels.views import BELIEF, Array, Tokens, TokensOverDense
 
 TOKEN_DOUBT = 0.3
 """The share of the token model's deviation that counts. Its independent weights overstate it."""
+
+AFTER_A_CHANGE = -3.0
+"""The token model's logit once the dense one has noticed a change, since its weights are old."""
 
 LEAST_PROBABILITY, LOGIT_TO_PROBIT = 1e-3, 0.6
 
@@ -80,4 +83,9 @@ def learn_both(view: Pointer, r: int, x: Array, arm: int, target: float, step: i
     share_out(model.votes, r, model.shares)
     vote(model.votes, r, model.shares, model.predictions, target)
     tokens.update(model.tokens, r, count, target)
+    g = min(arm, model.since.shape[1] - 1)
+    before = model.since[r, g]
     pointers.learn(model.dense, r, model.rows[: len(x)], arm, target, step)
+    if model.since[r, g] != before:
+        clear(model.votes.tallies[r])
+        model.votes.logits[r, 0], model.votes.logits[r, 1] = AFTER_A_CHANGE, 0
