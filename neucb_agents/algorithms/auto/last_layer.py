@@ -64,13 +64,15 @@ class LastLayerExpert(Part, asks_for=COMPILED | GRAPH):
         self.scales[is_real, 0] = scales[is_real]
         self.regression.restart(is_real[:, None])
         rows, arms, targets, kept = self.trainer.rounds_kept()
+        evenness = torch.zeros_like(scales)
         for r in is_real.nonzero()[:, 0].tolist():
             self._freeze(r, rows[r, -512:])
             hidden = torch.addmm(self.layer[r, -1], rows[r], self.layer[r, :-1]).relu()
-            self._regress(r, hidden.double(), arms[r], targets[r], kept[r])
-        share = (self._noise() / self.seen.standard[:, 1].square()).clamp_max(1)
+            errors = self._regress(r, hidden.double(), arms[r], targets[r], kept[r])
+            evenness[r] = _evenness(errors)
+        share = evenness * (self._noise() / self.seen.standard[:, 1].square()).clamp_max(1)
         rounds = kept.sum(1).clamp_min(FULL_DECAY_UP_TO).double() / FULL_DECAY_UP_TO
-        self.decay_factor.copy_(1 + _DECAY_FOR_NOISE * share**1.5 * rounds.sqrt() * is_real)
+        self.decay_factor.copy_(1 + _DECAY_FOR_NOISE * share**1.5 * rounds.sqrt())
 
     def _freeze(self, r: int, rows: Tensor) -> None:
         """A unit's use is its deviation over these rows, times the size of its output weights."""
@@ -80,8 +82,10 @@ class LastLayerExpert(Part, asks_for=COMPILED | GRAPH):
         use = deviations * heads[: self.regression.weights.shape[2]].norm(dim=0)
         self.layer[r] = first[:, use.argsort(descending=True, stable=True)[: self.layer.shape[2]]]
 
-    def _regress(self, r: int, hidden: Tensor, arms: Tensor, targets: Tensor, kept: Tensor) -> None:
-        """Go from the prior to the posterior in one step."""
+    def _regress(
+        self, r: int, hidden: Tensor, arms: Tensor, targets: Tensor, kept: Tensor
+    ) -> Tensor:
+        """Go from the prior to the posterior in one step, and give the kept rounds' errors."""
         regression = self.regression
         weights, covariance = regression.weights[r, 0], regression.covariance[r, 0]
         centred = hidden - regression.centre[r].copy_(hidden.mean(0))
@@ -101,6 +105,7 @@ class LastLayerExpert(Part, asks_for=COMPILED | GRAPH):
         covariance.copy_((posterior + posterior.mT) / 2), weights.add_(move)
         errors = (sums[:, -1, -1] - (move * moments[:, 0]).sum(1)).clamp_min(0)
         regression.errors[r, 0] = torch.stack([errors, gram[:, 0, 0]], 1)
+        return torch.cat([own[:, -1] - own[:, :-1] @ step for own, step in zip(by_arm, move)])
 
     def _noise(self) -> Tensor:
         errors, counts = self.regression.errors[:, 0].sum(1).T
@@ -122,6 +127,12 @@ class LastLayerExpert(Part, asks_for=COMPILED | GRAPH):
         layer, regression = self.layer.numpy(), self.regression
         units = np.zeros(layer.shape[2], layer.dtype)
         return views.LastLayerExpert(layer, regression.arrays, regression.scratch(1), units)
+
+
+def _evenness(errors: Tensor) -> Tensor:
+    """Give 1 for normal errors, and less if a few are most of the sum: rare prizes are no noise."""
+    ratio = errors.abs().sum().square() / (len(errors) * errors.square().sum() + 1e-300)
+    return (math.pi / 2 * ratio).clamp_max(1)
 
 
 def no_last_layer(dtype: np.dtype) -> views.LastLayerExpert:
