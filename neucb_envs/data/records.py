@@ -19,7 +19,8 @@ from neucb_envs.data.text import blocks, file_blocks
 OWN_LOG = "neucb"
 """The key that marks each line of a TableAgent's log, with its format."""
 
-_OWN_START = f'{{"{OWN_LOG}":'.encode()
+OWN_START = f'{{"{OWN_LOG}":'.encode()
+"""Every line of such a log begins so."""
 
 MAX_JSON_LINES = MAX_SPARSE_CELLS = 10_000_000
 _SPARSE = 100  # a table is nearly empty if it has more cells than this for each value
@@ -100,7 +101,7 @@ def read_json_lines(text: str) -> pd.DataFrame:
 def read_own_log(path: Path) -> pd.DataFrame | None:
     """Stream a TableAgent's log that is as it was written, and give None for any other file."""
     with path.open("rb") as file:
-        if file.read(len(_OWN_START)) != _OWN_START:
+        if file.read(len(OWN_START)) != OWN_START:
             return None
     count = 0
     for block in file_blocks(path):

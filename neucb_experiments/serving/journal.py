@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from neucb_agents.ope.log import NO_OVERLAP, SURE
-from neucb_envs.data.records import OWN_LOG, flat
+from neucb_envs.data.records import OWN_LOG, OWN_START, flat
 from neucb_experiments.encoding.candidates import CandidateLayout
 from neucb_experiments.encoding.layout import Layout, Request
 from neucb_experiments.encoding.requests import Offer, readable, trimmed
@@ -23,9 +23,6 @@ from neucb_experiments.serving.paging import EMPTY
 
 Picks = tuple[np.ndarray, np.ndarray]
 """The arms that were picked and their propensities, each of shape ``(requests, picks)``."""
-
-START = f'{{"{OWN_LOG}":'.encode()
-"""Every line begins so."""
 
 _SURE_DECISIONS = 10
 _TO_SPACES = bytes(byte if byte == ord("\n") else ord(" ") for byte in range(256))
@@ -127,9 +124,9 @@ class Journal:
         with self._path.open("a+b") as file:
             file.seek(0)
             for line in iter(partial(file.readline, 4096), b""):
-                if line.startswith(START):
+                if line.startswith(OWN_START):
                     break
-                if not START.startswith(line.strip()):  # it was neither erased nor cut short
+                if not OWN_START.startswith(line.strip()):  # it was neither erased nor cut short
                     raise ValueError(f"{path} is not a TableAgent's log: choose another file")
 
     def add_decisions(self, decisions: list[Decision], floor: float) -> None:

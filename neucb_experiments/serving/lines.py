@@ -6,9 +6,8 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from neucb_envs import DataWarning
-from neucb_envs.data.records import OWN_LOG
+from neucb_envs.data.records import OWN_LOG, OWN_START
 from neucb_experiments.logs.joining import FORMAT
-from neucb_experiments.serving.journal import START
 
 
 class Choice(NamedTuple):
@@ -62,12 +61,12 @@ def parse(line: bytes, clock: float) -> Choice | Outcome:
 
 def after_torn_start(line: bytes) -> bytes:
     """Give the whole line that another process appended to one that was cut short, if any."""
-    start = line.find(START, 1)
+    start = line.find(OWN_START, 1)
     while start > 0:
         try:
             json.loads(line[start:])
         except (ValueError, RecursionError):
-            start = line.find(START, start + 1)
+            start = line.find(OWN_START, start + 1)
         else:
             return line[start:]
     return b""

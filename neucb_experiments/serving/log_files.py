@@ -15,9 +15,8 @@ from hashlib import blake2b
 from io import BufferedIOBase
 from typing import NamedTuple
 
-from neucb_envs.data.records import OWN_LOG
+from neucb_envs.data.records import OWN_LOG, OWN_START
 from neucb_experiments.serving import lines
-from neucb_experiments.serving.journal import START
 from neucb_experiments.serving.lines import Choice, Notes, Outcome
 
 Paths = str | os.PathLike | Sequence[str | os.PathLike]
@@ -186,7 +185,7 @@ def _first_digest(file: BufferedIOBase, path: str) -> str:
         text = line.strip(_BLANK)
         if f'"{OWN_LOG}"'.encode() in text and text.endswith(b"}"):
             return _digest(line)
-        if not (count or START.startswith(text[: len(START)])):
+        if not (count or OWN_START.startswith(text[: len(OWN_START)])):
             raise ValueError(f"{path} is not a TableAgent's log, which is JSON Lines in UTF-8")
     return ""
 
