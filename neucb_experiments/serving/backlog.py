@@ -10,7 +10,7 @@ import heapq
 import json
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from itertools import pairwise
 from operator import attrgetter
 from typing import Self
@@ -18,6 +18,7 @@ from typing import Self
 from neucb_experiments.serving.lines import Choice, Notes, Outcome
 from neucb_experiments.serving.log_files import SKEW, LogFiles, Place
 from neucb_experiments.serving.marks import Marks
+from neucb_experiments.serving.silence import Silence
 
 COST = -1
 """Stands for the cost, among the slots of a round."""
@@ -54,7 +55,7 @@ class Backlog:
     """A trainer's place in its logs. It remembers a round for as long as the wait, and no more."""
 
     def __init__(self) -> None:
-        self.files = LogFiles()
+        self.files, self.silence = LogFiles(), Silence()
         self._waiting: list[Round] = []  # both are heaps
         self._learnt: list[Round] = []
         self._by_id: dict[str, list[Round]] = {}
@@ -103,12 +104,13 @@ class Backlog:
     def packed(self) -> bytes:
         rounds = list(map(attrgetter(*Round.__slots__), [*self._waiting, *self._learnt]))
         parts = [self.files.places, self.files.stamps, rounds, self._strays, self._count]
-        return zlib.compress(json.dumps(parts).encode(), 1)
+        return zlib.compress(json.dumps([*parts, astuple(self.silence)]).encode(), 1)
 
     @classmethod
     def unpacked(cls, packed: bytes) -> Self:
         made = cls()
-        places, stamps, rounds, strays, made._count = json.loads(zlib.decompress(packed))
+        places, stamps, rounds, strays, made._count, silence = json.loads(zlib.decompress(packed))
+        made.silence = Silence(*silence)
         made.files.places = {first: Place(*place) for first, place in places.items()}
         made.files.stamps = {path: tuple(own) for path, own in stamps.items()}
         made._strays = [Outcome(*stray) for stray in strays]

@@ -3,11 +3,13 @@
 import json
 import math
 import time
+import warnings
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from neucb_envs import DataWarning
 from neucb_experiments.encoding.requests import Offer, offers
 from neucb_experiments.serving import paging
 from neucb_experiments.serving.backlog import COST, Backlog, Round
@@ -30,10 +32,10 @@ class Training(Base):
         skipped.
 
         ``save`` keeps the place in the logs, and the rounds that wait. A ``DataWarning`` counts
-        whatever had to be left out.
+        whatever had to be left out, and another says when rewards have stopped arriving.
         """
         self._check_training(wait, missing_reward)
-        notes, count = Notes(), 0
+        notes, count, outage = Notes(), 0, ""
         with self._lock:
             if not isinstance(backlog := self._backlog, Backlog):
                 self._backlog = backlog = Backlog.unpacked(backlog) if backlog else Backlog()
@@ -51,8 +53,13 @@ class Training(Base):
                 except (ValueError, TypeError) as error:
                     what = "round(s) do not suit this agent, and were left out"
                     notes.add(what, f"{own.id!r}: {error}")
+                backlog.silence.add(any(reward is not None for reward in own.rewards))
+                if backlog.silence.is_outage:
+                    outage = backlog.silence.warning(missing_reward)
             backlog.forget(now - wait, self._marks, notes)
         notes.warn()
+        if outage:
+            warnings.warn(outage, DataWarning, stacklevel=2)
         return count
 
     def _check_training(self, wait: Any, missing: Any) -> None:

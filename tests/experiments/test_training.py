@@ -15,6 +15,7 @@ from neucb_agents.core import persistence
 from neucb_envs import DataWarning
 from neucb_experiments import TableAgent
 from neucb_experiments.serving import lines
+from neucb_experiments.serving.silence import Silence
 from tests.conftest import ROOT
 from tests.experiments.test_journal import KINDS, pickled
 from tests.experiments.test_serving import searches, visitors
@@ -318,3 +319,24 @@ def test_a_refused_call_loses_nothing(arguments, error, message):
     with pytest.raises(error, match=message):
         (trainer := copy()).learn_from_log(*arguments)
     assert trainer.learn_from_log(LOG) == 3
+
+
+def test_an_outage_of_rewards_gets_a_warning_in_time_to_lose_nothing():
+    append(*(line(n, 9000 if n < 180 else 5000, "tea") for n in range(260)))
+    append(*(line(n, 600, reward=1) for n in range(0, 120, 2)))
+    trainer = copy()
+    assert trainer.learn_from_log(LOG, 7000, None) == 60  # a run of 61 may be chance
+    trainer.save("agent")
+    with pytest.warns(DataWarning, match="stopped arriving: 141 rounds .* 50.4% .* learnt as 0"):
+        TableAgent.load("agent").learn_from_log(LOG, 0)
+    append(*(line(n, 0, reward=1) for n in range(180, 260, 2)))
+    assert TableAgent.load("agent").learn_from_log(LOG, 0, None) == 40
+
+
+def test_rare_clicks_and_quiet_nights_are_no_outage_but_no_reward_ever_is():
+    rates, silence = np.tile(np.repeat([0.03, 0.01], [4000, 2000]), 5), Silence()
+    for is_clicked in np.random.default_rng(0).random(len(rates)) < rates:
+        silence.add(is_clicked)
+        assert not silence.is_outage
+    assert Silence(1000).is_outage and not Silence(999).is_outage
+    assert Silence(1200, 150, 5000).is_outage
