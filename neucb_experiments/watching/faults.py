@@ -36,7 +36,8 @@ def reward_faults(traffic: Traffic) -> list[str]:
     """Look for rewards that stopped coming, or that still come but say nothing."""
     arrived, earned = traffic.arrived[: traffic.settled], traffic.earned[: traffic.settled]
     advice = "If rewards are only slow, give a longer --wait"
-    if not (arrived.any() and earned.any()):
+    miss = 0.0 if (earned > 0).any() else earned.min(initial=0.0)  # with costs, it is the dearest
+    if not (arrived.any() and (earned != miss).any()):
         is_long = len(arrived) >= _LEAST_UNREWARDED
         return [f"No reward has arrived for any of {len(arrived):,} decisions. {advice}"] * is_long
     if drop := find_drop(arrived):
@@ -44,10 +45,10 @@ def reward_faults(traffic: Traffic) -> list[str]:
             f"Rewards have stopped arriving. Since {traffic.moment(drop.start)}, {drop.since:.1%}"
             f" of the decisions got one, against {drop.before:.1%} before. {advice}"
         ]
-    if drop := find_drop(earned > 0, may_dip=True):
+    if drop := find_drop(earned > miss, may_dip=True):
         return [
             f"Rewards have stopped arriving, or have collapsed. Since {traffic.moment(drop.start)},"
-            f" {drop.since:.1%} of them are above 0, against {drop.before:.1%} before"
+            f" {drop.since:.1%} of them are above {miss:g}, against {drop.before:.1%} before"
         ]
     return []
 

@@ -319,3 +319,12 @@ def test_rules_read_tags_words_and_gaps_but_invent_nothing():
     assert conditions({"x": gaps}, n < 300)["x is at most 2 (or missing)"] == 1
     noise = {"user": [f"u{k}" for k in n], "x": rng.random(600)}
     assert conditions(noise, odd) == conditions(noise, n) == conditions({}, odd) == {}
+
+
+def test_clicks_that_cost_0_and_misses_that_cost_1_are_watched_too():
+    costs = 1 - shop_table().bought
+    for is_broken in (False, True):
+        own = costs.mask(is_broken & (costs.index >= 1000), 1)
+        Path("log.vw").write_text("".join(f"{1 + n % 2}:{c}:0.5 | a:{n}\n" for n, c in own.items()))
+        found = faults.reward_faults(read("log.vw"))
+        assert len(found) == is_broken and all("0.0% of them are above -1" in f for f in found)
