@@ -6,11 +6,8 @@ mean. Since 1 + λΔ ≤ exp(λΔ), the wealth ∏(1 + λg) exp(−λ ΣΔ) is a
 policy and the world change. By Ville's inequality, its mean over several bets λ is unlikely ever
 to be large, which bounds ΣΔ from below. The same for 1 − r bounds it from above.
 
-With c = 1, g is the term for a difference of policies in Waudby-Smith et al. (2022), "Anytime-valid
-off-policy inference for contextual bandits". That needs no bound on w, and holds even if some arms
-have no chance. We differ in two ways. A floor bounds w, and then we move c towards the mean reward,
-which removes most of the variance. And we keep each factor 1 + λg, where their closed form has a
-lower bound on it.
+With c = 1, g is at least −1 whatever w is, and the bound holds even if some arms have no chance. A
+floor bounds w, and then c moves towards the mean reward, which removes most of the variance.
 
 Arrays have the rounds on their last axis, and any axes before it are separate logs.
 """
