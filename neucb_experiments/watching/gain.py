@@ -68,6 +68,7 @@ def _in_words(traffic: Traffic, value: float, low: float, high: float) -> tuple[
         headline = f"So far, the agent has earned {side} than choosing at random would have."
     elif np.allclose(np.asarray(traffic.propensities) * traffic.choices, 1, atol=1 - ROUNDING):
         headline = "Every choice so far was made at random, so there is no gain yet."
+        value = np.nan  # or rounded propensities would show as a tiny gain
     else:
         headline = "The log does not yet show whether the agent beats choosing at random."
     best = "" if np.isnan(value) else f" The best estimate is {figure(round(value, 12) + 0)}."

@@ -328,3 +328,8 @@ def test_clicks_that_cost_0_and_misses_that_cost_1_are_watched_too():
         Path("log.vw").write_text("".join(f"{1 + n % 2}:{c}:0.5 | a:{n}\n" for n, c in own.items()))
         found = faults.reward_faults(read("log.vw"))
         assert len(found) == is_broken and all("0.0% of them are above -1" in f for f in found)
+
+
+def test_uniform_choices_with_rounded_propensities_get_no_estimate_of_a_gain():
+    verdict = verdict_on(read(write("log", journal_lines(shop_table(1).assign(p=0.3333)))))
+    assert "at random, so" in verdict.headline and "estimate" not in verdict.details[0]
