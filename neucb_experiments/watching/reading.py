@@ -13,10 +13,9 @@ from scipy.sparse import csr_array
 from neucb_agents.ope.log import BUDGET, COST
 from neucb_envs import checks
 from neucb_envs.data import cells, numerals, records
-from neucb_envs.data.files import read_table
 from neucb_envs.data.reading import Reading
 from neucb_experiments.encoding.layout import AVAILABLE, availability_columns, require
-from neucb_experiments.logs import joining
+from neucb_experiments.logs import joining, pieces
 from neucb_experiments.logs.rankings import PageOptions
 from neucb_experiments.logs.rewards import RewardOptions
 from neucb_experiments.logs.table_log import parse_log
@@ -53,49 +52,17 @@ class Source:
 def read_traffic(source: Source) -> tuple[Traffic, list[str]]:
     """Give the decisions, and notes on how they were read."""
     reading = replace(Reading.of(source.reading), categorical=())
-    paths = {os.path.realpath(os.path.expanduser(path)): path for path in source.paths}.values()
-    filled = [path for path in paths if not (os.path.isfile(path) and not os.path.getsize(path))]
-    if not filled:
-        raise ValueError("The log has no decisions")
-    action = source.columns.get("action")
-    frames = [read_table(path, action, reading, None if action else vowpal.read) for path in filled]
-    notes = [note for frame in frames for note in frame.attrs.get("notes", ())]
-    if all(map(joining.is_journal, frames)):
-        traffic = _of_journal(_merged(frames), source, notes)
-    elif any(map(joining.is_journal, frames)):
-        raise ValueError("Some of these are a TableAgent's logs and some are tables: give one kind")
-    elif any(vowpal.MARK in frame.attrs for frame in frames):
-        traffic = _of_vowpal(frames, source, notes)
+    frame = pieces.read(source.paths, source.columns.get("action"), reading)
+    notes = list(frame.attrs.get("notes", ()))
+    if joining.is_journal(frame):
+        traffic = _of_journal(frame, source, notes)
+    elif vowpal.MARK in frame.attrs:
+        traffic = _of_vowpal(frame, source, notes)
     else:
-        _require_columns(table := pd.concat(frames, ignore_index=True), source)
-        traffic = _of_table(table, source, notes)
+        _require_columns(frame, source)
+        traffic = _of_table(frame, source, notes)
     traffic = replace(traffic, settled=_settled(traffic, source.wait))
     return traffic, list(dict.fromkeys(notes))
-
-
-def _merged(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    """Put several journals' lines in order of time, with no outcome before its first decision.
-
-    The workers' clocks may differ. An outcome of format 1 takes the time of the line above it.
-    """
-    if len(frames) == 1:
-        return frames[0]
-    merged = pd.concat(frames, keys=range(len(frames)))
-    lines = merged.reindex(columns=["id", "time", "action", "actions"])
-    is_outcome = lines.action.isna() & lines.actions.isna()
-    decisions = lines.loc[~is_outcome, ["id", "time"]].droplevel(1).reset_index().drop_duplicates()
-    if repeats := decisions.duplicated(["id", "time"]).sum():
-        raise ValueError(f"{repeats:,} decision(s) are in two of these logs: give each piece once")
-    times = _journal_times(lines.time).groupby(level=0).ffill()
-    ids = lines.id.astype(str).str.replace(r"#\d+$", "", regex=True)
-    firsts = times.mask(is_outcome).groupby(ids).transform("min")
-    keys = pd.DataFrame({"time": times.where(times >= firsts, firsts), "is_outcome": is_outcome})
-    return merged.iloc[keys.reset_index(drop=True).sort_values(["time", "is_outcome"]).index]
-
-
-def _journal_times(column: pd.Series) -> pd.Series:
-    times = pd.to_datetime(column, errors="coerce", utc=True, format="ISO8601")
-    return times.dt.as_unit("us")
 
 
 def _of_journal(lines: pd.DataFrame, source: Source, notes: list[str]) -> Traffic:
@@ -109,7 +76,7 @@ def _of_journal(lines: pd.DataFrame, source: Source, notes: list[str]) -> Traffi
     slot_rewards = source.rewards.rewards(values)
     is_top = ((slots[joining.PICK] == "") | slots[joining.PICK].str.endswith("#1")).to_numpy(bool)
     pages = np.maximum(np.cumsum(is_top) - 1, 0)
-    times = _journal_times(slots[joining.TIME])
+    times = pieces.times_of(slots[joining.TIME])
     require(slots, joining.TIME, times.notna().to_numpy(), "must be a time")
     order = np.argsort(times[is_top].to_numpy("datetime64[us]"), kind="stable")
     tops = np.flatnonzero(is_top)[order]
@@ -164,12 +131,10 @@ def _numbers(rows: pd.DataFrame, name: str) -> np.ndarray:
     return numbers
 
 
-def _of_vowpal(frames: list[pd.DataFrame], source: Source, notes: list[str]) -> Traffic:
-    if len(frames) > 1:  # which features are kept, and of what kind, depends on the whole file
-        raise ValueError("Vowpal Wabbit's logs are read one at a time: join them into one file")
-    if events.TIME in frames[0].attrs[vowpal.MARK] and not source.columns.get("time"):
+def _of_vowpal(frame: pd.DataFrame, source: Source, notes: list[str]) -> Traffic:
+    if events.TIME in frame.attrs[vowpal.MARK] and not source.columns.get("time"):
         source = replace(source, columns=source.columns | {"time": events.TIME})
-    return _of_table(frames[0], source, notes)
+    return _of_table(frame, source, notes)
 
 
 def _require_columns(frame: pd.DataFrame, source: Source) -> None:
