@@ -65,7 +65,10 @@ def _parsers() -> dict[str, argparse.ArgumentParser]:
         "An agent may be a saved file, to judge it, or FILE,train=true to train it further."
     )
     ope.add_argument(
-        "log", metavar="LOG", help="a TableAgent's or Vowpal Wabbit's needs no column named"
+        "log",
+        nargs="+",
+        metavar="LOG",
+        help="one or more; a TableAgent's or Vowpal Wabbit's needs no column named",
     )
     ope.add_argument("--action", metavar="COLUMN")
     ope.add_argument("--reward", metavar="COLUMN")

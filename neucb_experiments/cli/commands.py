@@ -103,7 +103,8 @@ def do_ope(options: Namespace) -> int:
     flags["pages"] = PageOptions(options.conditional, options.feedback)
     kinds = {pair.rpartition("=")[0]: pair.rpartition("=")[2] for pair in options.fields}
     flags["fields"] = Fields(dict.fromkeys(options.text or (), "text") | kinds, options.embed)
-    asked = Options(options.log, columns, _agents(options), reading=_reading(options), **flags)
+    log = options.log[0] if len(options.log) == 1 else options.log
+    asked = Options(log, columns, _agents(options), reading=_reading(options), **flags)
     warnings.filterwarnings("ignore", NEEDS_FLOOR)  # the report says it, once
     return select(asked, options.out)
 

@@ -37,7 +37,7 @@ _FIT_SHARE = 0.8
 class Options:
     """The options of ``neucb ope``. ``columns`` maps each role, such as "action", to its column."""
 
-    log: str
+    log: str | list[str]
     columns: dict[str, str | None]
     agents: list[dict[str, Any]]
     drop: list[str]

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -25,12 +25,14 @@ from neucb_experiments.encoding.candidates import (
 )
 from neucb_experiments.encoding.fields import Fields
 from neucb_experiments.encoding.layout import availability_columns, fit_layout, require
-from neucb_experiments.logs import joining, logged_costs, policies, rankings
+from neucb_experiments.logs import joining, logged_costs, pieces, policies, rankings
 from neucb_experiments.logs.outcomes import outcome_notes
 from neucb_experiments.logs.rankings import PageOptions
 from neucb_experiments.logs.rewards import RewardOptions
 from neucb_experiments.logs.vowpal import table as vowpal
 from neucb_experiments.logs.vowpal.events import LineError
+
+LogSource: TypeAlias = str | os.PathLike | Sequence[str | os.PathLike] | pd.DataFrame
 
 _ACCEPTED = (
     "A log is a CSV, TSV, Parquet, Excel, ARFF or JSON Lines file, with a row for each decision and"
@@ -71,7 +73,7 @@ class ParsedLog(NamedTuple):
 
 
 def read_log(
-    source: str | os.PathLike | pd.DataFrame,
+    source: LogSource,
     action: str | None = None,
     reward: str | None = None,
     propensity: str | None = None,
@@ -90,7 +92,7 @@ def read_log(
     feedback: str | None = None,
     **reading: Any,
 ) -> TableLog:
-    """Read a log from a file or a DataFrame. Every column not named here is part of the context.
+    """Read a log from a file, a list of files or a DataFrame. Columns not named here are context.
 
     The exceptions are ``available:ARM`` (0 or 1), a list of candidates, and ``NAME@ARM`` for a
     feature of one arm. With the last, each arm's row repeats the other features, unless ``items``
@@ -127,7 +129,7 @@ def read_log(
 
 
 def parse_log(
-    source: str | os.PathLike | pd.DataFrame,
+    source: LogSource,
     named: dict[str, str | None],
     drop: Sequence[str],
     items: bool,
@@ -225,13 +227,12 @@ def _sparse(layout: Any) -> Any:
 
 
 def _read(
-    source: str | os.PathLike | pd.DataFrame, named: dict[str, str | None], options: Reading
+    source: LogSource, named: dict[str, str | None], options: Reading
 ) -> tuple[pd.DataFrame, dict[str, str], pd.Series | None]:
     """Return the table, its own spelling of each role's column, and a journal's picks' ids."""
     given = {role: name for role, name in named.items() if name is not None}
     try:
-        first = None if "action" in given else vowpal.read
-        frame = read_table(source, named["action"], replace(options, categorical=()), first)
+        frame = _table(source, named["action"], replace(options, categorical=()))
         has_roles = vowpal.MARK in frame.attrs or joining.is_journal(frame)
         for role in () if has_roles else ("action", "reward"):
             if role not in given:
@@ -260,6 +261,12 @@ def _read(
     if len(set(roles.values())) < len(roles):
         raise ValueError(f"{', '.join(roles)} must be different columns")
     return frame, roles, picks
+
+
+def _table(source: LogSource, action: str | None, reading: Reading) -> pd.DataFrame:
+    if isinstance(source, list | tuple) and all(isinstance(p, str | os.PathLike) for p in source):
+        return pieces.read(source, action, reading)
+    return read_table(source, action, reading, None if action else vowpal.read)
 
 
 def _without(frame: pd.DataFrame, names: Sequence[str], kept: set[str]) -> pd.DataFrame:

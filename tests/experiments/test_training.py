@@ -13,7 +13,8 @@ import pytest
 
 from neucb_agents.core import persistence
 from neucb_envs import DataWarning
-from neucb_experiments import TableAgent
+from neucb_experiments import TableAgent, read_log
+from neucb_experiments.cli import main
 from neucb_experiments.serving import lines
 from neucb_experiments.serving.silence import Silence
 from tests.conftest import ROOT
@@ -340,3 +341,16 @@ def test_rare_clicks_and_quiet_nights_are_no_outage_but_no_reward_ever_is():
         assert not silence.is_outage
     assert Silence(1000).is_outage and not Silence(999).is_outage
     assert Silence(1200, 150, 5000).is_outage
+
+
+@pytest.mark.filterwarnings("default::neucb_envs.DataWarning")
+def test_the_logs_of_two_machines_are_judged_as_one(capsys):
+    workers = [copy(log=name) for name in "ab"]
+    for number, row in enumerate(ROWS):
+        workers[number % 2].act(row, id=number)
+        workers[1 - number % 2].log_reward(number, number / 64)
+    Path("b.gz").write_bytes(gzip.compress(Path("b").read_bytes()))
+    Path("b").write_text("")
+    assert read_log(["b", "b.gz", "a"]).rewards.tolist() == [n / 64 for n in range(40)]
+    assert main(["ope", "a", "b.gz", "a.missing"]) == 2
+    assert "no file at a.missing" in capsys.readouterr().err
