@@ -32,6 +32,8 @@ from neucb_experiments.serving.paging import Slots
 _FIT_SHARE = 0.8
 """Agents first learn from this share of the training half. The rest of it picks the best fit."""
 
+_MISSED = 20
+
 
 @dataclass(frozen=True)
 class Options:
@@ -104,7 +106,8 @@ def select(options: Options, out: str | os.PathLike) -> int:
     alerts[1:1] = (f"{note}." for note in outcome_notes(log, log.layout))
     path = Path(out, "agent.safetensors")
     if best := next((entrant for entrant in entrants if entrant.label == winner), None):
-        best.served().save(path)
+        (served := best.served()).save(path)
+        alerts += _retired_notes(log, served.arm_labels)
         alerts[0] += f" It is saved as {path}, with a floor of {best.floor:g}."
         if cost := next(agent.cost for agent in assessments if agent.label == winner):
             alerts[0] += f" {affording.spending_note(cost, held)}"
@@ -134,6 +137,20 @@ def _idle_notes(parsed: ParsedLog, train: np.ndarray, judged: np.ndarray) -> lis
     if not idle or not (log.arm_labels or log.layout.has_ids):
         return []
     return [f"Agents saw no reward of {checks.listing(idle)}: only the held-out half plays them."]
+
+
+def _retired_notes(log: TableLog, kept: Sequence[str]) -> list[str]:
+    """Name the ``kept`` arms that stopped being on offer, since a log does not say why they did."""
+    if log.masks is None or not log.arm_labels:
+        return []
+    is_offered = log.masks != 0
+    since = is_offered[::-1].argmax(0)
+    missed = since * is_offered.sum(0) / (len(log) - since)  # the offers due at the earlier rate
+    gone = [arm for arm, own in zip(log.arm_labels, missed) if own >= _MISSED and arm in kept]
+    return [
+        f"The log stops offering {checks.listing(gone)}, which the saved agent can still choose."
+        " If that is retired, call remove_arm before you deploy it."
+    ] * bool(gone)
 
 
 def _by_slot(parsed: ParsedLog) -> ParsedLog:

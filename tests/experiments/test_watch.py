@@ -333,3 +333,13 @@ def test_clicks_that_cost_0_and_misses_that_cost_1_are_watched_too():
 def test_uniform_choices_with_rounded_propensities_get_no_estimate_of_a_gain():
     verdict = verdict_on(read(write("log", journal_lines(shop_table(1).assign(p=0.3333)))))
     assert "at random, so" in verdict.headline and "estimate" not in verdict.details[0]
+
+
+def test_a_retired_arm_is_no_fault_and_is_named_if_a_new_agent_has_it(capsys):
+    table = shop_table(3).assign(offer=np.resize(ARMS, 864), p=1 / 3)
+    table.loc[720:, ["offer", "p"]] = list(zip(np.resize(["pasta", "tea"], 144), [0.5] * 144))
+    table["bought"] = 1 * (table.offer == "tea")
+    write("log", journal_lines(table[:720]) + journal_lines(table[720:], ["pasta", "tea"]))
+    assert not faults.propensity_faults(read("log"))
+    assert main(["ope", "log", "--agents", "LinUCB", "--passes", "1"]) == 0
+    assert "stops offering 'skis', which" in " ".join(capsys.readouterr().out.split())
