@@ -44,6 +44,8 @@ class CandidateLayout:
     """Embeddings of one size: where the context's starts, where an item's does, and that size."""
 
     embed: Embed | None = None
+    merges_arrays: bool = False
+    """The objects of an array count as one, as they do in Vowpal Wabbit's JSON."""
 
     @cached_property
     def _encoders(self) -> list[encoder.Encoder]:
@@ -98,6 +100,14 @@ class CandidateLayout:
         if None in ids or len(set(map(str, ids))) < len(ids):
             raise ValueError(f"Each of the {self.field!r} needs an id of its own; got {ids[:10]}")
         return ids
+
+    def merged(self, request: Request) -> Request:
+        """Merge each array of objects in a request and in its items, but not the items' own."""
+        items: Any = request.get(self.field)
+        if not _is_items(items):
+            return request
+        context = {name: value for name, value in request.items() if name != self.field}
+        return _merged([context]) | {self.field: [_merged([item]) for item in items]}
 
     def encode_one(self, request: Request) -> tuple[Contexts, list[Any]]:
         """Return one request's observation, and its items' labels."""
@@ -162,6 +172,20 @@ def _key(record: Any) -> bytes:
         return marshal.dumps(record, 2)
     except ValueError:
         return b""
+
+
+def _merged(objects: Sequence[Any], prefix: str = "") -> dict[str, Any]:
+    """Flatten objects into one. The numbers under one name are added, and ``_text`` is joined."""
+    fields: dict[str, Any] = {}
+    for name, value in (pair for own in objects for pair in records.flat(own, prefix).items()):
+        inner = _merged(value, f"{name}.") if _is_items(value) else {name: value}
+        for key, new in inner.items():
+            old = fields.get(key)
+            if isinstance(old, int | float) and isinstance(new, int | float):
+                fields[key] = old + new
+            else:
+                fields[key] = f"{old} {new}" if old and key.endswith("._text") else new
+    return fields
 
 
 def candidates_field(frame: pd.DataFrame) -> str | None:

@@ -171,6 +171,7 @@ def _offers(
         if not (is_one(rows) or (isinstance(rows, list) and rows)):
             rows = to_table(rows, reading).to_dict("records")
         requests = [dict(rows)] if is_one(rows) else rows
+        requests = list(map(layout.merged, requests)) if layout.merges_arrays else requests
         encoded = zip(map(layout.encode_one, requests), requests)
         return [Offer(obs, None, labels, [request]) for (obs, labels), request in encoded]
     if type(rows) is dict and not reading and (obs := layout.encode_one(rows)) is not None:

@@ -179,14 +179,14 @@ def parse_log(
     if field and (is_journal or offers_choice(rows[field])):
         field = cells.find_column(rows, field)
         layout, layout_notes = fit_candidates(rows, field, decimal, wanted, None, may_be_alike)
-        layout = _sparse(layout) if is_vowpal else layout
+        layout = _like_vowpal(layout) if is_vowpal else layout
         contexts, masks = layout.table(rows)
         actions = _places(frame, roles["action"], field, list(map(layout.labels, rows[field])))
         about: dict[str, Any] = {"num_arms": masks.shape[1], "masks": masks, "layout": layout}
     else:
         actions, labels = _arms(frame, roles["action"], is_journal, notes)
         fixed, contexts, layout_notes = fit_layout(rows, labels, decimal, wanted, items)
-        fixed = _sparse(fixed) if is_vowpal else fixed
+        fixed = _like_vowpal(fixed) if is_vowpal else fixed
         about = {"num_arms": len(labels), "masks": fixed.masks(frame), "layout": fixed}
         about |= {"arm_labels": tuple(labels), "feature_names": fixed.fitted.feature_names}
     if "group" in roles:
@@ -206,10 +206,10 @@ def parse_log(
     def encoded(fields: Fields) -> tuple[TableLog, list[str]]:
         if isinstance(log.layout, CandidateLayout):
             own, said = fit_candidates(rows, log.layout.field, decimal, wanted, fields)
-            own = _sparse(own) if is_vowpal else own
+            own = _like_vowpal(own) if is_vowpal else own
             return replace(log, contexts=own.table(rows)[0], layout=own), said
         other, contexts, said = fit_layout(rows, labels, decimal, wanted, items, fields)
-        other = _sparse(other) if is_vowpal else other
+        other = _like_vowpal(other) if is_vowpal else other
         return replace(log, contexts=contexts, layout=other, feature_names=None), said
 
     doubts = reward_options.doubts(roles["reward"], values)
@@ -220,10 +220,14 @@ def parse_log(
     return ParsedLog(log, rows_known, notes, is_journal, doubts, encoded, *more)
 
 
-def _sparse(layout: Any) -> Any:
-    """Let a request leave out a number that is 0, as Vowpal Wabbit's may."""
-    sides = ["encoding", *["item_encoding"] * isinstance(layout, CandidateLayout)]
-    return replace(layout, **{side: encoder.as_sparse(getattr(layout, side)) for side in sides})
+def _like_vowpal(layout: Any) -> Any:
+    """Take requests as Vowpal Wabbit does: with no zeros, and with arrays of objects."""
+    layout = replace(layout, encoding=encoder.as_sparse(layout.encoding))
+    if not isinstance(layout, CandidateLayout):
+        return layout
+    return replace(
+        layout, item_encoding=encoder.as_sparse(layout.item_encoding), merges_arrays=True
+    )
 
 
 def _read(

@@ -15,6 +15,7 @@ from neucb_agents import ope
 from neucb_envs import DataWarning
 from neucb_experiments import TableAgent, read_log
 from neucb_experiments.cli import main
+from neucb_experiments.encoding.requests import offers
 from neucb_experiments.logs.vowpal import table
 
 pytestmark = pytest.mark.filterwarnings("ignore::neucb_envs.DataWarning")
@@ -265,3 +266,17 @@ def test_ids_name_the_actions_and_rare_words_are_left_out():
         log = read_log("log")
     assert log.layout.has_ids and set(log.actions) == {1}
     assert log.contexts["context"].shape == (300, 107)
+
+
+def test_a_context_with_arrays_of_objects_is_served_as_it_was_read():
+    rng, contexts = np.random.default_rng(0), []
+    for a, b, c, d in rng.random((30, 4)).tolist():
+        items = [{"j": [{"_title": "x"}, {"tags": {"q": q}}, {"tags": {"q": d}}]} for q in (a, b)]
+        contexts.append({"user": [{"age": c}, {"seen": d}], "_multi": items})
+    label = {"_label_cost": -1, "_label_probability": 0.5, "_labelIndex": 0}
+    Path("log").write_text("".join(json.dumps(label | {"c": c}) + "\n" for c in contexts))
+    log = read_log("log")
+    for row, context in enumerate(contexts):
+        obs = offers(log.layout, context, None, {})[0].obs
+        for name in ("context", "items"):
+            np.testing.assert_allclose(obs[name], log.contexts[name][row], atol=1e-5)
