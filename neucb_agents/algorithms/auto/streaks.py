@@ -8,7 +8,7 @@ from neucb_agents.kernels.torch.shapes import one_hot
 from neucb_agents.kernels.views import RecentRewards, StreakRule
 from neucb_agents.parts import COMPILED, GRAPH, Operand, Part, saved
 
-OF_ERRORS = StreakRule(model_share=1.0, rate=0.8, floor=-0.5, handicap=0.0005, most_weight=0.97)
+OF_ERRORS = StreakRule(model_share=1.0, rate=0.6, floor=-1.5, handicap=0.0005, most_weight=0.97)
 OF_REWARDS = StreakRule(model_share=0.0, rate=0.5, floor=-5.0, handicap=0.002, most_weight=0.9)
 
 
