@@ -167,20 +167,20 @@ class QuantileCode(NamedTuple):
     edges: Array  # (R, C, bins + 1)
 
 
-class StreakRule(NamedTuple):
-    """See ``algorithms.auto.streaks``."""
-
-    model_share: float  # 1 remembers the model's errors, and 0 the rewards themselves
-    rate: float
-    floor: float
-    handicap: float
-    most_weight: float
-
-
 class RecentRewards(NamedTuple):
     recent: Array  # (R, 1, K)
     lead: Array  # (R, 1, 1)
-    rule: StreakRule
+
+
+class Drift(NamedTuple):
+    """See ``algorithms.auto.drift``."""
+
+    weights: Array  # (R, K, 1 + d)
+    level: Array  # (R, d)
+    variance: Array  # (R, d)
+    lead: Array  # (R,)
+    paused: Array  # (R,)
+    features: Array  # a scratch array
 
 
 PREDICTIONS, LOG_PREDICTIONS, BELIEF, BELIEF_MEANS = range(4)
@@ -353,6 +353,7 @@ class Auto(NamedTuple):
     novelty: Array
     streaks: RecentRewards
     follows_streaks: bool
+    drift: Drift
     committee: Committee
     has_committee: bool
     stored: Array  # the replay's count of rounds

@@ -114,3 +114,50 @@ def test_a_fall_is_left_behind_although_rewards_come_in_batches():
         agent.update(obs, arms, rng.random(500) < rates[arms])
         shares.append(np.mean(arms == 0))
     assert shares[11] > 0.7 and max(shares[-4:]) < 0.15
+
+
+def wandering(rounds):
+    """Arm 1 pays while the first feature is above its recent mean, and else arm 0."""
+    rng = np.random.default_rng(2)
+    obs = rng.standard_normal((rounds, 5))
+    obs[:, 0] += np.cumsum(rng.normal(0, 0.2, rounds))
+    return obs, np.array(
+        [x > obs[max(t - 40, 0) : t + 1, 0].mean() for t, x in enumerate(obs[:, 0])]
+    )
+
+
+def test_it_follows_a_threshold_that_wanders():
+    (obs, labels), misses = wandering(1500), {}
+    for flag in (True, False):
+        agent, misses[flag] = build("AutoBandit", streaks=flag), 0
+        for x, label in zip(obs, labels):
+            arm = agent.act(x)
+            agent.update(x, arm, arm == label)
+            misses[flag] += arm != label
+    assert misses[True] < 0.9 * misses[False]
+
+
+def test_the_correction_takes_the_stated_steps_in_a_kernel_and_in_torch():
+    obs, arms, rewards = falling(24, lambda obs, arms: arms == 1, fall=8)
+    obs = obs + 0.5  # so that no feature begins at its level
+    fast, plain, blind = (build("AutoBandit", streaks=flag) for flag in (True, True, False))
+    offsets, slopes, (level, variance) = np.zeros(3), np.zeros((3, 5)), np.zeros((2, 5))
+    for x, arm, y in zip(obs.astype(np.float32), arms, rewards):
+        z = (x - level) / np.sqrt(variance + 0.02 * (x - level) ** 2)
+        z /= math.sqrt(1 + z @ z)
+        error = y - np.clip(blind.expected_rewards(x)[arm] + offsets[arm] + slopes[arm] @ z, 0, 1)
+        offsets += np.where(np.arange(3) == arm, 0.8 * error, 0.4 * min(error, 0) ** 2 / 2)
+        slopes[arm] = 0.999 * slopes[arm] + 0.15 * error * z
+        level, variance = 0.98 * level + 0.02 * x, 0.98 * variance + 0.02 * (x - level) ** 2
+        fast.update(x, arm, y), blind.update(x, arm, y)
+        with torch_only():
+            plain.update(x, arm, y)
+    z = (obs[0] - level) / np.sqrt(variance + 0.02 * (obs[0] - level) ** 2)
+    correction = offsets + slopes @ z / math.sqrt(1 + z @ z)
+    expected = np.clip(blind.expected_rewards(obs[0]) + 0.5 * correction, 0, 1)
+    for agent in (fast, plain):
+        np.testing.assert_allclose(agent.model.drift.weights[0], np.c_[offsets, slopes], atol=1e-4)
+        agent.model.drift.lead.fill_(0.5)
+    np.testing.assert_allclose(fast.expected_rewards(obs[0]), expected, atol=1e-4)
+    with torch_only():
+        np.testing.assert_allclose(plain.expected_rewards(obs[0]), expected, atol=1e-4)

@@ -8,10 +8,11 @@ import numpy as np
 from torch import Tensor
 
 from neucb_agents.algorithms.auto.committee import Committee, Members
+from neucb_agents.algorithms.auto.drift import Drift
 from neucb_agents.algorithms.auto.model import AutoModel
 from neucb_agents.algorithms.auto.quantiles import QuantileEncoder
 from neucb_agents.algorithms.auto.rule import JitteredUCB
-from neucb_agents.algorithms.auto.streaks import OF_ERRORS, OF_REWARDS, Streaks
+from neucb_agents.algorithms.auto.streaks import Streaks
 from neucb_agents.algorithms.auto.trainer import AveragingTrainer, DropoutMasks
 from neucb_agents.algorithms.auto.two_heads import TwoHeadLoss
 from neucb_agents.algorithms.auto.with_tokens import TokensOverDense
@@ -75,7 +76,7 @@ class AutoBandit(ComposedAgent):
         True, doc="Add a softmax head, used while exactly one arm seems to pay."
     )
     streaks: bool = setting(
-        True, doc="Correct by each arm's last few 0/1 rewards, while that predicts better."
+        True, doc="Correct by the last few rounds' 0/1 rewards, while that predicts better."
     )
     dropout: Tensor = setting(
         0.2, at_least=0, below=1, doc="On the hidden layer, while rewards are 0 or 1."
@@ -109,7 +110,8 @@ class AutoBandit(ComposedAgent):
         masks = DropoutMasks(input_dropout, self.dropout)
         loss = self._settings.get("loss", "auto")
         members = self._members() if self._has_committee() else None
-        streaks = Streaks(OF_ERRORS if members and not members.is_first_edition else OF_REWARDS)
+        follows = self.streaks and stack.shared
+        is_current = members is not None and not members.is_first_edition
         arms = stack.arms if stack.shared else 1
         return AutoModel(
             encoder=QuantileEncoder(self.bins if stack.shared else 0),
@@ -117,7 +119,8 @@ class AutoBandit(ComposedAgent):
             heads=TwoHeadLoss(self.softmax and loss == "auto" and stack.shared and stack.arms > 1),
             loss=None if loss == "auto" else loss,
             trainer=AveragingTrainer(training, masks, self.averaging, arms),
-            streaks=streaks if self.streaks and stack.shared else None,
+            streaks=Streaks() if follows and not is_current else None,
+            drift=Drift() if follows and is_current else None,
             committee=Committee(members) if members else None,
         )
 

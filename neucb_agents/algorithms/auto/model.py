@@ -5,10 +5,11 @@ import torch
 from torch import Tensor
 
 from neucb_agents.algorithms.auto.committee import Committee, no_committee
+from neucb_agents.algorithms.auto.drift import Drift, no_drift
 from neucb_agents.algorithms.auto.learnt_prior import LearntExpert
 from neucb_agents.algorithms.auto.novelty import Novelty
 from neucb_agents.algorithms.auto.quantiles import QuantileEncoder
-from neucb_agents.algorithms.auto.streaks import OF_REWARDS, Streaks
+from neucb_agents.algorithms.auto.streaks import Streaks
 from neucb_agents.algorithms.auto.trainer import AveragingTrainer
 from neucb_agents.algorithms.auto.two_heads import TwoHeadLoss
 from neucb_agents.kernels import views
@@ -36,16 +37,17 @@ def _interval(updates: int, longest: int) -> int:
 class AutoModel(RewardModel, asks_for=COMPILED | GRAPH):
     """An encoder feeds a ``NeuralModel``, whose averaged weights predict.
 
-    A committee may weigh that against regressions, and streaks may correct both. The encoder is
-    refitted to the history whenever it has doubled. The hidden layer has no dropout on real
-    rewards, whose noise it could exceed. ``heads`` is the loss, unless there is another, and in any
-    case follows the kind of rewards.
+    A committee may weigh that against regressions, and ``drift`` may correct both. Agents without
+    today's committee have ``streaks`` in its place. The encoder is refitted to the history whenever
+    it has doubled. The hidden layer has no dropout on real rewards, whose noise it could exceed.
+    ``heads`` is the loss, unless there is another, and in any case follows the kind of rewards.
     """
 
     encoder: QuantileEncoder = saved("encoder")
     heads: TwoHeadLoss = saved("heads")
     regressor: NeuralModel = saved("regressor")
     streaks: Streaks | None = saved("streaks")
+    drift: Drift | None = saved("drift")
     novelty: Novelty = saved("novelty")
     committee: Committee | None = saved("committee")
 
@@ -57,9 +59,11 @@ class AutoModel(RewardModel, asks_for=COMPILED | GRAPH):
         loss: Any,
         trainer: AveragingTrainer,
         streaks: Streaks | None,
+        drift: Drift | None,
         committee: Committee | None,
     ) -> None:
-        self.encoder, self.heads, self.streaks, self.committee = encoder, heads, streaks, committee
+        self.encoder, self.heads, self.committee = encoder, heads, committee
+        self.streaks, self.drift = streaks, drift
         self.__width, self.__loss, self.__trainer = width, loss, trainer
 
     def build(self) -> None:
@@ -75,6 +79,8 @@ class AutoModel(RewardModel, asks_for=COMPILED | GRAPH):
         self.novelty = Novelty().attach(stack, net=trainer.average)
         if self.streaks is not None:
             self.streaks.attach(stack)
+        if self.drift is not None:
+            self.drift.attach(stack, binary=self.heads.binary, paused=stack.progress.repeating)
         if self.committee is not None:
             self.committee.attach(stack, heads=self.heads, trainer=trainer)
 
@@ -94,8 +100,10 @@ class AutoModel(RewardModel, asks_for=COMPILED | GRAPH):
         if self.committee is not None:
             means, spread = self.committee.belief(x, encoded, means, spread)
         if self.streaks is not None:
-            means = self.streaks.corrected(means, weight := self.streaks.weight())
+            means = means.lerp(self.streaks.recent, weight := self.streaks.weight())
             spread = spread if self.committee is None else spread * (1 - weight)
+        if self.drift is not None:
+            means, spread = self.drift.correct(x, means, spread)
         zero, span = self.heads.ends.T[..., None, None]
         return Belief(zero + span * means, span * spread)
 
@@ -112,6 +120,8 @@ class AutoModel(RewardModel, asks_for=COMPILED | GRAPH):
             if self.committee.alarm is not None:
                 changed = self.committee.notice_change(x, arm, outcome, predicted)
                 self.novelty.totals.masked_fill_(changed[..., None], 1)
+        if self.drift is not None:
+            self.drift.learn(x, arm, outcome, predicted)
         self.heads.score(by_head, arm, outcome)
         self.regressor.learn(encoded, arm, target)
         if self.streaks is not None:
@@ -161,7 +171,7 @@ class AutoModel(RewardModel, asks_for=COMPILED | GRAPH):
 
     def _plan(self, plan: Plan) -> None:
         plan.include(self.encoder, self.heads, self.regressor, self.streaks, self.novelty)
-        plan.include(self.committee)
+        plan.include(self.drift, self.committee)
         updates = self.stack.progress.updates
         plan.limit(2 ** updates.bit_length() - updates)
         if self._is_current():
@@ -177,8 +187,9 @@ class AutoModel(RewardModel, asks_for=COMPILED | GRAPH):
             self.__trainer.average.arrays,
             self.heads.arrays,
             novelty=self.novelty.totals.numpy(),
-            streaks=self.streaks.arrays if self.streaks else RecentRewards(none, none, OF_REWARDS),
+            streaks=self.streaks.arrays if self.streaks else RecentRewards(none, none),
             follows_streaks=self.streaks is not None,
+            drift=self.drift._compiled() if self.drift else no_drift(),
             committee=self.committee._compiled()
             if self.committee
             else no_committee(stack.numpy_dtype),

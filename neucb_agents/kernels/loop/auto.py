@@ -1,13 +1,13 @@
 """AutoBandit's model. ``algorithms.auto.model`` is its definition in torch."""
 
 from neucb_agents.kernels.loop.trainers import train
-from neucb_agents.kernels.numba import committee, layers
+from neucb_agents.kernels.numba import committee, drift, layers
 from neucb_agents.kernels.numba.compiling import inlined, row_of
 from neucb_agents.kernels.numba.confidence import add_hidden, hidden_width
 from neucb_agents.kernels.numba.network import write_outputs
 from neucb_agents.kernels.numba.pointers import Pointer, unbox
 from neucb_agents.kernels.numba.quantiles import encode_row
-from neucb_agents.kernels.numba.streaks import corrected, follow
+from neucb_agents.kernels.numba.streaks import MOST_WEIGHT, follow
 from neucb_agents.kernels.numba.two_heads import read_heads, score_heads
 from neucb_agents.kernels.views import Array, Auto
 
@@ -32,7 +32,7 @@ def _record_hidden(model: Auto, r: int, x: Array, arm: int) -> None:
 
 def read(view: Pointer, r: int, x: Array, wanted: int, means: Array, spread: Array) -> None:
     model: Auto = unbox(view)
-    heads, streaks = model.heads, model.streaks
+    heads, (recent, lead) = model.heads, model.streaks
     _predict(model, r, x, means)
     unit = 1.0 if heads.binary[r] else heads.standard[r, 1]
     for k in range(len(means)):
@@ -40,12 +40,12 @@ def read(view: Pointer, r: int, x: Array, wanted: int, means: Array, spread: Arr
         spread[k] = unit * hidden_width(model.regressor.tape, model.novelty[r], k)
     if model.has_committee:
         committee.mix_beliefs(model.committee, r, x, model.encoded, means, spread)
-    weight = 0.0
-    if model.follows_streaks:
-        weight = min(max(streaks.lead[r, 0, 0], 0), streaks.rule.most_weight)
+    if len(model.drift.lead) and heads.binary[r]:
+        drift.correct(model.drift, r, x[0], means, spread)
+    weight = min(max(lead[r, 0, 0], 0), MOST_WEIGHT) if model.follows_streaks else 0.0
     for k in range(len(means)):
         if weight:
-            means[k] = corrected(streaks, r, k, means[k], weight)
+            means[k] += weight * (recent[r, 0, k] - means[k])
         means[k] = heads.ends[r, 0] + heads.ends[r, 1] * means[k]
         spread[k] *= heads.ends[r, 1] * (1 - weight * model.has_committee)
 
@@ -63,6 +63,8 @@ def learn(view: Pointer, r: int, x: Array, arm: int, target: float, step: int) -
         predicted = committee.update(model.committee, r, row, encoded, arm, y, predicted)
         now = model.stored[r]
         committee.notice_change(model.committee, r, arm, y, predicted, now, model.novelty[r])
+    if len(model.drift.lead) and heads.binary[r]:
+        drift.learn(model.drift, r, x[0], arm, y, predicted)
     score_heads(model.by_head[arm], y, heads, r)
     train(regressor.trainer, regressor, r, model.encoded, arm, target, step)
     if model.follows_streaks:
