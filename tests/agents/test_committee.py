@@ -114,15 +114,14 @@ def test_the_last_layer_has_the_exact_posterior_on_units_of_the_network():
 
 def test_early_misfortune_does_not_rule_an_arm_out():
     """Passing pays 0. The other arm pays 5, but has begun with two losses of 35."""
-    agent, obs = (
-        build("AutoBandit", replicas=4, arms=2, reward_range=(-15, 5)),
-        history(400, replicas=4)[0],
-    )
-    agent.update(obs[:2], np.ones((2, 4), int), np.full((2, 4), -35.0))
+    agent = build("AutoBandit", replicas=8, arms=2, reward_range=(-15, 5))
+    obs, played = history(1000, replicas=8)[0], []
+    agent.update(obs[:2], np.ones((2, 8), int), np.full((2, 8), -35.0))
     for x in obs:
-        arms = agent.act(x)
+        played.append(arms := agent.act(x))
         agent.update(x, arms, 5.0 * arms)
-    assert arms.all()
+    shares = np.mean(played[-200:], 0)  # a run may still shun contexts like those of the losses
+    assert shares.min() > 0.5 and np.quantile(shares, 0.25) > 0.95
 
 
 @pytest.mark.parametrize("rates", [(0.5, 0.3, 0.7), (0.75, 0.3, 0.9)])

@@ -77,8 +77,9 @@ CALLS = {
     ],
     "encode": lambda m: [(m.x, m.auto.encoder)],
     "relearn": lambda m: [
-        (c.experts, c.seen, m.uniform(9, 5), (3 * m.uniform(9)).long(), m.uniform(9).round())
+        (c.experts, c.seen, m.uniform(9, 5), (3 * m.uniform(9)).long(), m.uniform(9).round(), kept)
         for c in m.committees
+        for kept in [m.uniform(9) < 0.8]
     ],
 }
 

@@ -100,7 +100,7 @@ def test_what_it_has_noticed_outlives_a_file_and_a_new_arm(tmp_path):
     loaded, grown = load(tmp_path / "agent"), with_new_arm(agent)
     before = agent.expected_rewards(rounds[0])
     np.testing.assert_allclose(grown.expected_rewards(rounds[0])[:, :3], before)
-    assert changed_at(grown).tolist() == [[0, changed_at(agent)[0, 1], 0, 0]] != [[0] * 4]
+    assert changed_at(grown).tolist() == [[*changed_at(agent)[0], 0]] != [[0] * 4]
     for own in (agent, loaded):
         own.update(*(part[800:] for part in rounds))
     assert (loaded.expected_rewards(rounds[0]) == agent.expected_rewards(rounds[0])).all()

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from neucb_agents.algorithms.auto.alarm import Alarm, no_alarm
 from neucb_agents.algorithms.auto.experts import Experts, RewardsSeen, no_experts
-from neucb_agents.algorithms.auto.last_layer import LastLayerExpert, no_last_layer
+from neucb_agents.algorithms.auto.last_layer import LastLayerExpert, evenness, no_last_layer
 from neucb_agents.algorithms.auto.learnt_prior import LearntExpert
 from neucb_agents.algorithms.auto.trainer import AveragingTrainer
 from neucb_agents.algorithms.auto.two_heads import TwoHeadLoss
@@ -19,8 +19,15 @@ from neucb_agents.kernels.torch.shapes import chosen
 from neucb_agents.parts import COMPILED, GRAPH, Part, Plan, saved
 from neucb_agents.uncertainty import Belief
 
-_FIRST_SCALE, _FIXED_SCALES = 0.6, (0.0, 0.22, 1.2, 12.0)
-_VOTE_RATE, _NETWORK_LOGIT = 2.5, -1.0
+_SCALES, _FIRST_EDITION_SCALES = (0.6, 0.0), (0.0, 0.22, 1.2, 12.0)
+_VOTE_RATE, _EXPERT_LOGITS, _NETWORK_LOGIT = 2.5, [0.0, -2.0], -1.0
+
+_CONTEXT_FREE_HANDICAP = 4.0
+"""What the logit of the expert that ignores the context loses at each refit, if errors are even.
+
+That expert keeps a few outliers from tilting an arm so far that it is never tried again for some
+users. But it also fits the played rounds well where the context matters only faintly.
+"""
 
 
 class Members(NamedTuple):
@@ -56,10 +63,11 @@ class Committee(Part, asks_for=COMPILED | GRAPH):
         names = ("ends", "standard", "binary", "exclusive")
         self.seen = RewardsSeen().attach(stack, **{n: getattr(self.heads, n) for n in names})
         if members.is_first_edition:
-            experts, votes = Experts(_FIXED_SCALES), Votes([0] * (len(_FIXED_SCALES) + 1))
+            experts = Experts(_FIRST_EDITION_SCALES)
+            votes = Votes([0] * (len(_FIRST_EDITION_SCALES) + 1))
         else:
-            experts = (LearntExpert if members.learn_prior else Experts)([_FIRST_SCALE])
-            votes = Votes([0] + [_NETWORK_LOGIT] * (1 + members.last_layer), _VOTE_RATE)
+            experts = (LearntExpert if members.learn_prior else Experts)(_SCALES)
+            votes = Votes(_EXPERT_LOGITS + [_NETWORK_LOGIT] * (1 + members.last_layer), _VOTE_RATE)
         self.experts, self.votes = experts.attach(stack, seen=self.seen), votes.attach(stack)
         if members.last_layer:
             self.last_layer = LastLayerExpert().attach(stack, seen=self.seen, trainer=self.trainer)
@@ -104,6 +112,15 @@ class Committee(Part, asks_for=COMPILED | GRAPH):
         raised = self.alarm.watch(centred, arm, y, predicted, self.seen.binary, now)
         self._restart(raised)
         return raised
+
+    def handicap_context_free(self) -> None:
+        _, arms, targets, kept = self.trainer.rounds_kept()
+        means = self.experts.weights[:, 1, :, 0]
+        errors = (targets - means.gather(1, arms.clamp_max(means.shape[1] - 1))) * kept
+        handicap = _CONTEXT_FREE_HANDICAP * evenness(errors, kept.sum(1)).masked_fill(
+            self.seen.binary, 1
+        )
+        self.votes.logits[:, 1].sub_(handicap).clamp_min_(compiled.LEAST_LOGIT)
 
     def _network_beliefs(
         self, encoded: Tensor, means: Tensor, novelty: Tensor

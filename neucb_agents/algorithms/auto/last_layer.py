@@ -64,13 +64,13 @@ class LastLayerExpert(Part, asks_for=COMPILED | GRAPH):
         self.scales[is_real, 0] = scales[is_real]
         self.regression.restart(is_real[:, None])
         rows, arms, targets, kept = self.trainer.rounds_kept()
-        evenness = torch.zeros_like(scales)
+        even = torch.zeros_like(scales)
         for r in is_real.nonzero()[:, 0].tolist():
             self._freeze(r, rows[r, -512:])
             hidden = torch.addmm(self.layer[r, -1], rows[r], self.layer[r, :-1]).relu()
             errors = self._regress(r, hidden.double(), arms[r], targets[r], kept[r])
-            evenness[r] = _evenness(errors)
-        share = evenness * (self._noise() / self.seen.standard[:, 1].square()).clamp_max(1)
+            even[r] = evenness(errors, len(errors))
+        share = even * (self._noise() / self.seen.standard[:, 1].square()).clamp_max(1)
         rounds = kept.sum(1).clamp_min(FULL_DECAY_UP_TO).double() / FULL_DECAY_UP_TO
         self.decay_factor.copy_(1 + _DECAY_FOR_NOISE * share**1.5 * rounds.sqrt())
 
@@ -129,9 +129,9 @@ class LastLayerExpert(Part, asks_for=COMPILED | GRAPH):
         return views.LastLayerExpert(layer, regression.arrays, regression.scratch(1), units)
 
 
-def _evenness(errors: Tensor) -> Tensor:
+def evenness(errors: Tensor, count: Tensor | int) -> Tensor:
     """Give 1 for normal errors, and less if a few are most of the sum: rare prizes are no noise."""
-    ratio = errors.abs().sum().square() / (len(errors) * errors.square().sum() + 1e-300)
+    ratio = errors.abs().sum(-1).square() / (count * errors.square().sum(-1) + 1e-300)
     return (math.pi / 2 * ratio).clamp_max(1)
 
 

@@ -32,7 +32,8 @@ class LearntExpert(Experts, asks_for=COMPILED | GRAPH):
 
     The variances take MacKay's (1992) steps towards the greatest marginal likelihood. On rewards
     of two values the evidence is only approximate, so there the slopes have one variance and the
-    mean 0. On others, each feature has a variance and a mean of its own.
+    mean 0. On others, each feature has a variance and a mean of its own. Only the first expert's
+    prior is learnt.
     """
 
     prior: Tensor = saved("prior")

@@ -143,13 +143,15 @@ class AutoModel(RewardModel, asks_for=COMPILED | GRAPH):
         updates, committee = self.stack.progress.updates, self.committee
         if updates.bit_count() == 1:
             self._refit_inputs()
-        if committee is None or updates < 8:
+        if committee is None or not self._is_current() or updates < 8:
             return
         experts = committee.experts
         if isinstance(experts, LearntExpert) and not updates % _interval(updates, _PRIOR_WAIT):
             experts.learn_prior()
-        if committee.last_layer and not updates % _interval(updates, _LAST_LAYER_WAIT):
-            committee.last_layer.refit()
+        if not updates % _interval(updates, _LAST_LAYER_WAIT):
+            committee.handicap_context_free()
+            if committee.last_layer is not None:
+                committee.last_layer.refit()
 
     def _refit_inputs(self) -> None:
         stack, (rows, arms, targets, kept) = self.stack, self.__trainer.rounds_kept()
