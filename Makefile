@@ -27,7 +27,8 @@ lint: .venv/.dev
 quick: lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(QUICK)
 
-test: lint docs
+test: .venv/.dev
+	$(MAKE) --jobs 2 lint docs
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # Every dependency at the lower bound that pyproject.toml declares, except torch.

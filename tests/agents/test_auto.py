@@ -142,10 +142,10 @@ def test_it_finds_every_arm_and_beats_a_baseline():
     assert mistakes[:, -500:].mean(1).max() < 0.07 and mistakes.sum() < regret("NeuFastCB").sum()
 
 
-@pytest.mark.parametrize(("committee", "share"), [(False, 0.5), (True, 0.5)])
-def test_streaks_pay_on_class_blocks(committee, share):
+@pytest.mark.parametrize("committee", [False, True])
+def test_streaks_pay_on_class_blocks(committee):
     following, blind = (
         regret(adversary="class-blocks", committee=committee, streaks=flag).sum()
         for flag in (True, False)
     )
-    assert following < share * blind
+    assert following < 0.5 * blind

@@ -376,43 +376,48 @@ def test_calls_from_several_threads_take_turns():
 
 @pytest.mark.parametrize("name", ["NeuralLinear", "AutoBandit"])
 def test_ctrl_c_on_any_line_of_an_update_leaves_a_usable_agent(name, reloaded):
-    """The 33rd round makes the buffer grow, and the 64th refits."""
+    """The 33rd round makes the buffer grow, and the 64th refits.
+
+    A line that runs many times is interrupted the first time and the last.
+    """
     settings = small(name) | ({"refit_every": 32} if small(name) else {"width": 6})
     start, rounds = build(name, **settings), history(64)
     for done in (32, 63):
         start.update(*(part[start.updates : done] for part in rounds))
-        start.replica(0).update(*(part[done] for part in rounds))  # compiles what it needs
-        for line in range(1, 3000):
+        one = [part[done] for part in rounds]
+        start.replica(0).update(*one)  # compiles what it needs
+        numbered = list(enumerate(lines_run(copy.deepcopy(start).update, *one), 1))
+        first, last = ({line: n for n, line in own} for own in (numbered[::-1], numbered))
+        assert len(first) > 50
+        for stop in sorted({*first.values(), *last.values()}):
             agent = copy.deepcopy(start)
-            if not interrupted(line, agent.update, *(part[done] for part in rounds)):
-                break
+            with pytest.raises(KeyboardInterrupt):
+                lines_run(agent.update, *one, stop=stop)
             agent.update(*(part[:3] for part in rounds))
             for part in parts(agent).values():
                 part.after_restore()  # which checks it
             assert np.isfinite(agent.expected_rewards(rounds[0])).all()
-        assert 50 < line < 2999
 
 
-def interrupted(line, function, *arguments):
-    """Raise KeyboardInterrupt at that line of the parts' code. False if it has fewer."""
-    seen = [0]
+def lines_run(function, *arguments, stop=None):
+    """List the lines of the parts' code that run. Raise KeyboardInterrupt at number ``stop``."""
+    seen = []
 
     def trace(frame, event, _):
         if "neucb_agents" not in frame.f_code.co_filename or frame.f_code.co_name == "guarded":
             return None
-        seen[0] += event == "line" and frame.f_code.co_name != "flushed"
-        if seen[0] == line:
+        if event == "line" and frame.f_code.co_name != "flushed":
+            seen.append((frame.f_code, frame.f_lineno))
+        if len(seen) == stop:
             raise KeyboardInterrupt
         return trace
 
     sys.settrace(trace)
     try:
         function(*arguments)
-    except KeyboardInterrupt:
-        return True
     finally:
         sys.settrace(None)
-    return False
+    return seen
 
 
 BUFFER = "model.regressor.trainer.buffer"
