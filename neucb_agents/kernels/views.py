@@ -179,7 +179,7 @@ class Drift(NamedTuple):
     level: Array  # (R, d)
     variance: Array  # (R, d)
     lead: Array  # (R,)
-    paused: Array  # (R,)
+    asked: Array  # (R, d)
     features: Array  # a scratch array
 
 

@@ -137,6 +137,15 @@ def test_it_follows_a_threshold_that_wanders():
     assert misses[True] < 0.9 * misses[False]
 
 
+def test_the_correction_falls_silent_once_rewards_come_in_batches():
+    (obs, labels), agent = wandering(700), build("AutoBandit")
+    for x, label in zip(obs[:600], labels):
+        agent.update(x, arm := agent.act(x), arm == label)
+    assert agent.model.drift.lead > 0
+    agent.update(obs[600:], arms := agent.act(obs[600:]), arms == labels[600:])
+    assert agent.model.drift.lead == -1.5
+
+
 def test_the_correction_takes_the_stated_steps_in_a_kernel_and_in_torch():
     obs, arms, rewards = falling(24, lambda obs, arms: arms == 1, fall=8)
     obs = obs + 0.5  # so that no feature begins at its level
@@ -149,9 +158,9 @@ def test_the_correction_takes_the_stated_steps_in_a_kernel_and_in_torch():
         offsets += np.where(np.arange(3) == arm, 0.8 * error, 0.4 * min(error, 0) ** 2 / 2)
         slopes[arm] = 0.999 * slopes[arm] + 0.15 * error * z
         level, variance = 0.98 * level + 0.02 * x, 0.98 * variance + 0.02 * (x - level) ** 2
-        fast.update(x, arm, y), blind.update(x, arm, y)
+        fast.act(x), fast.update(x, arm, y), blind.update(x, arm, y)
         with torch_only():
-            plain.update(x, arm, y)
+            plain.act(x), plain.update(x, arm, y)
     z = (obs[0] - level) / np.sqrt(variance + 0.02 * (obs[0] - level) ** 2)
     correction = offsets + slopes @ z / math.sqrt(1 + z @ z)
     expected = np.clip(blind.expected_rewards(obs[0]) + 0.5 * correction, 0, 1)

@@ -1,5 +1,7 @@
 """A correction for streams whose last few rounds say more than all the rest."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -19,7 +21,10 @@ class Drift(Part, asks_for=COMPILED | GRAPH):
     is from its recent ``level``. A surprising miss also raises the other arms' offsets, so that
     they are tried. ``lead`` sums how much better rewards were predicted with the correction than
     without, in square error. It has a say only while that is above 0, which on a shuffled stream it
-    seldom is. The owner sets ``binary`` and ``paused``.
+    seldom is.
+
+    The correction goes stale within a few rounds. So it learns only from a *prompt* reward, which
+    is one for the context that a choice was last ``asked`` for. The owner sets ``binary``.
     """
 
     weights: Tensor = saved("weights")
@@ -27,7 +32,7 @@ class Drift(Part, asks_for=COMPILED | GRAPH):
     variance: Tensor = saved("variance")
     lead: Tensor = saved("lead")
     binary: Tensor
-    paused: Tensor
+    asked: Tensor
 
     def build(self) -> None:
         stack = self.stack
@@ -36,6 +41,11 @@ class Drift(Part, asks_for=COMPILED | GRAPH):
             for shape in ((stack.arms, 1 + stack.dim), (stack.dim,), (stack.dim,))
         )
         self.lead = stack.full(compiled.FLOOR, dtype=torch.float64)
+        self.asked = stack.full(math.nan, stack.dim)
+
+    def note(self, x: Tensor) -> None:
+        if x.shape[1]:
+            self.asked.copy_(x[:, -1, 0].detach())
 
     def correct(self, x: Tensor, means: Tensor, spread: Tensor) -> Belief:
         weight = (self.lead.clamp(0, compiled.MOST_WEIGHT) * self.binary)[:, None, None]
@@ -44,12 +54,15 @@ class Drift(Part, asks_for=COMPILED | GRAPH):
 
     def learn(self, x: Tensor, arm: Tensor, y: Tensor, predicted: Tensor) -> None:
         """Learn from a round, for whose played arm the committee ``predicted`` this mean."""
-        is_on, arms = (self.binary & ~self.paused)[:, None], self.stack.arms
+        is_prompt, arms = (x[:, 0, 0] == self.asked).all(1), self.stack.arms
+        is_on = (self.binary & is_prompt)[:, None]
+        self.asked.fill_(math.nan)
         phi, played = self._features(x[:, :, 0]), one_hot(arm, arms)[:, 0] & is_on
         correction = (self.weights * phi).sum(2).gather(1, arm)
         error = (y - (predicted + correction).clamp(0, 1)) * is_on
-        gain = ((y - predicted).square() - error.square() - compiled.HANDICAP) * is_on
-        self.lead.add_(gain[:, 0]).clamp_(compiled.FLOOR, compiled.CEILING)
+        gain = (y - predicted).square() - error.square() - compiled.HANDICAP
+        gain = gain.where(is_on, -compiled.LATE_HANDICAP)[:, 0] * self.binary
+        self.lead.add_(gain).clamp_(compiled.FLOOR, compiled.CEILING)
 
         passed_on = compiled.PASSED_ON * error.clamp_max(0).square() / max(arms - 1, 1)
         offsets, slopes = self.weights[..., 0], self.weights[..., 1:]
@@ -68,10 +81,10 @@ class Drift(Part, asks_for=COMPILED | GRAPH):
         return pad(normalize(pad(z, (1, 0), value=1.0), dim=2)[..., 1:], (1, 0), value=1.0)
 
     def _compiled(self) -> views.Drift:
-        state = (self.weights, self.level, self.variance, self.lead, self.paused)
+        state = (self.weights, self.level, self.variance, self.lead, self.asked)
         return views.Drift._make([*(t.numpy() for t in state), np.zeros(1 + self.stack.dim)])
 
 
-def no_drift() -> views.Drift:
+def no_drift(dtype: np.dtype) -> views.Drift:
     table, row = np.empty((0, 0)), np.empty(0)
-    return views.Drift(np.empty((0, 0, 0)), table, table, row, np.empty(0, bool), row)
+    return views.Drift(np.empty((0, 0, 0)), table, table, row, np.empty((0, 0), dtype), row)

@@ -80,7 +80,7 @@ class AutoModel(RewardModel, asks_for=COMPILED | GRAPH):
         if self.streaks is not None:
             self.streaks.attach(stack)
         if self.drift is not None:
-            self.drift.attach(stack, binary=self.heads.binary, paused=stack.progress.repeating)
+            self.drift.attach(stack, binary=self.heads.binary)
         if self.committee is not None:
             self.committee.attach(stack, heads=self.heads, trainer=trainer)
 
@@ -90,11 +90,14 @@ class AutoModel(RewardModel, asks_for=COMPILED | GRAPH):
         return self.__trainer.since
 
     def predict(self, x: Tensor) -> Tensor:
-        return self.belief(x, False).means
+        return self._belief(x, views.PREDICTIONS).means
 
     def belief(self, x: Tensor, joint: bool) -> Belief:
+        return self._belief(x, views.BELIEF)
+
+    def _belief(self, x: Tensor, wanted: int) -> Belief:
         if self._compiled_model.takes(self, x):
-            return Belief(*self._compiled_model.read(x, views.BELIEF))
+            return Belief(*self._compiled_model.read(x, wanted))
         encoded = self.encoder(x)
         means, spread = self._read(encoded)[0], self.heads.unit() * self.novelty.widths(encoded)
         if self.committee is not None:
@@ -104,6 +107,8 @@ class AutoModel(RewardModel, asks_for=COMPILED | GRAPH):
             spread = spread if self.committee is None else spread * (1 - weight)
         if self.drift is not None:
             means, spread = self.drift.correct(x, means, spread)
+            if wanted == views.BELIEF:  # as for a choice
+                self.drift.note(x)
         zero, span = self.heads.ends.T[..., None, None]
         return Belief(zero + span * means, span * spread)
 
@@ -191,7 +196,7 @@ class AutoModel(RewardModel, asks_for=COMPILED | GRAPH):
             novelty=self.novelty.totals.numpy(),
             streaks=self.streaks.arrays if self.streaks else RecentRewards(none, none),
             follows_streaks=self.streaks is not None,
-            drift=self.drift._compiled() if self.drift else no_drift(),
+            drift=self.drift._compiled() if self.drift else no_drift(stack.numpy_dtype),
             committee=self.committee._compiled()
             if self.committee
             else no_committee(stack.numpy_dtype),

@@ -2,14 +2,14 @@
 
 from neucb_agents.kernels.loop.trainers import train
 from neucb_agents.kernels.numba import committee, drift, layers
-from neucb_agents.kernels.numba.compiling import inlined, row_of
+from neucb_agents.kernels.numba.compiling import copy, inlined, row_of
 from neucb_agents.kernels.numba.confidence import add_hidden, hidden_width
 from neucb_agents.kernels.numba.network import write_outputs
 from neucb_agents.kernels.numba.pointers import Pointer, unbox
 from neucb_agents.kernels.numba.quantiles import encode_row
 from neucb_agents.kernels.numba.streaks import MOST_WEIGHT, follow
 from neucb_agents.kernels.numba.two_heads import read_heads, score_heads
-from neucb_agents.kernels.views import Array, Auto
+from neucb_agents.kernels.views import BELIEF, Array, Auto
 
 
 @inlined
@@ -42,6 +42,8 @@ def read(view: Pointer, r: int, x: Array, wanted: int, means: Array, spread: Arr
         committee.mix_beliefs(model.committee, r, x, model.encoded, means, spread)
     if len(model.drift.lead) and heads.binary[r]:
         drift.correct(model.drift, r, x[0], means, spread)
+        if wanted == BELIEF:
+            copy(model.drift.asked[r], x[0])
     weight = min(max(lead[r, 0, 0], 0), MOST_WEIGHT) if model.follows_streaks else 0.0
     for k in range(len(means)):
         if weight:

@@ -6,7 +6,7 @@ from neucb_agents.kernels.numba import pointers, tokens
 from neucb_agents.kernels.numba.committee import share_out, vote
 from neucb_agents.kernels.numba.compiling import clear, copy, inlined, row_of
 from neucb_agents.kernels.numba.pointers import Pointer, unbox
-from neucb_agents.kernels.views import BELIEF, Array, Tokens, TokensOverDense
+from neucb_agents.kernels.views import BELIEF, PREDICTIONS, Array, Tokens, TokensOverDense
 
 TOKEN_DOUBT = 0.3
 """The share of the token model's deviation that counts. Its independent weights overstate it."""
@@ -76,7 +76,8 @@ def learn_both(view: Pointer, r: int, x: Array, arm: int, target: float, step: i
     _copy_dense(model, x)
     place = min(arm, len(x) - 1)
     means = model.means[: len(model.means) if model.tokens.shared else 1]
-    pointers.read(model.dense, r, model.rows[place : place + 1], BELIEF, means, model.deviations)
+    rows = model.rows[place : place + 1]
+    pointers.read(model.dense, r, rows, PREDICTIONS, means, model.deviations)
     model.predictions[1] = means[arm - place]
     count = _list_over_dense(model, r, x[place], arm, model.predictions[1])
     model.predictions[0] = tokens.predict(model.tokens, r, count)[0]

@@ -13,6 +13,9 @@ PASSED_ON = 0.4
 FLOOR, CEILING, HANDICAP, MOST_WEIGHT = -1.5, 3.0, 0.0005, 0.97
 """The lead's bounds, what it loses in each round, and the most that it counts for."""
 
+LATE_HANDICAP = 0.05
+"""What the lead loses in a round whose reward came late."""
+
 
 @helper
 def _write_features(drift: Drift, r: int, row: Array) -> None:
@@ -39,7 +42,12 @@ def correct(drift: Drift, r: int, row: Array, means: Array, spread: Array) -> No
 
 @helper
 def learn(drift: Drift, r: int, row: Array, arm: int, y: float, predicted: float) -> None:
-    if drift.paused[r]:
+    is_prompt = True
+    for i in range(len(row)):
+        is_prompt &= row[i] == drift.asked[r, i]
+    drift.asked[r, 0] = math.nan
+    if not is_prompt:
+        drift.lead[r] = max(drift.lead[r] - LATE_HANDICAP, FLOOR)
         return
     _write_features(drift, r, row)
     phi, weights = drift.features, drift.weights[r]
