@@ -15,7 +15,7 @@ from neucb_experiments.reports.tables import pairs
 from neucb_experiments.studies.results import StudyResults
 
 OURS, TUNED = "AutoBandit", ", tuned"
-NOT_BASELINES = [OURS, "no noticing", "RandomAgent", "RepeatLastLabel"]
+NOT_BASELINES = [OURS, "no noticing", "no learnt prior", "RandomAgent", "RepeatLastLabel"]
 COLUMNS, CLOSE = 8, 1.1
 
 
