@@ -28,6 +28,9 @@ WORK = [  # agent, settings, env, runs (0 for gym.make), rounds, whether the loo
     ("NeuralUCB", TANH, "Shuttle", 20, 300, False),
     ("NeuralUCB0", {}, "Cosine", 10, 500, False),
     ("AutoBandit", {}, "Fashion", 20, 200, False),
+    ("AutoBandit", {}, "Fashion", 2, 5000, False),
+    ("AutoBandit", {}, "Cosine", 20, 2000, False),
+    ("AutoBandit", {}, "Cosine", 0, 10_000, True),
 ]
 REPEATS = 7
 WORKER = """
