@@ -16,4 +16,4 @@ def test_the_loop_and_the_model_do_not_end_each_others_plans(monkeypatch):
     for t in range(60):
         obs = rng.normal(size=(2 + t % 4, 3)).astype(np.float32)
         agent.update(obs, agent.act(obs), 1.0)
-    assert agent.updates == 126 and 1 <= len(started) <= 5
+    assert agent.updates == 126 and 1 <= len(started) <= 4
